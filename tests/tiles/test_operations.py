@@ -1,0 +1,123 @@
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import ndimage as ndi
+
+from tqdist.raster import Enlarged, InMemory, Raster, Window
+from tqdist.tiles import Tiles, batches
+from tqdist.tiles.pyramid import Shrunk
+
+shapes = st.tuples(st.integers(1, 45), st.integers(1, 45))
+
+
+def noise(shape, seed=0):
+    return np.random.default_rng(seed).integers(0, 4096, shape, dtype=np.uint16)
+
+
+def widest(plane, reach_px):
+    return ndi.maximum_filter(plane, 2 * reach_px + 1, mode="nearest")
+
+
+def peaks(plane):
+    y, x = np.nonzero(plane == widest(plane, 2))
+    return pd.DataFrame({"y_px": y, "x_px": x, "height": plane[y, x]})
+
+
+class Watched(Raster):
+    def __init__(self, array, grain=(1, 1)):
+        self.array, self.shape, self.dtype, self.grain = array, array.shape, array.dtype, grain
+        self.windows = []
+
+    def read(self, window):
+        self.windows.append(window)
+        return self.array[..., *window.slices]
+
+
+@given(shapes, st.integers(6, 50), st.integers(0, 14), st.sampled_from([2, 1024]))
+def test_chained_halo_kernels_equal_the_whole_image(shape, chunk_px, halo_px, per_graph):
+    plane, tiles = noise(shape), Tiles(chunk_px)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(batches, "MOST_TILES_PER_GRAPH", per_graph)
+        wide = tiles.map(
+            partial(widest, reach_px=halo_px), InMemory(plane), dtype="u2", halo_px=halo_px
+        )
+        both = tiles.map(
+            lambda a, b: np.stack([ndi.minimum_filter(a, 5), b[1]]),
+            wide,
+            InMemory(np.stack([plane, plane // 2])),
+            dtype="u2",
+            halo_px=2,
+            planes=2,
+        )
+        found = tiles.load(both)
+    np.testing.assert_array_equal(
+        found, [ndi.minimum_filter(widest(plane, halo_px), 5), plane // 2]
+    )
+
+
+def test_a_halo_one_pixel_short_shows():
+    plane, tiles = noise((40, 40)), Tiles(10)
+    short = tiles.map(partial(widest, reach_px=3), InMemory(plane), dtype="u2", halo_px=2)
+    assert (tiles.load(short) != widest(plane, 3)).any()
+
+
+@given(shapes, st.integers(6, 50), st.integers(0, 99))
+def test_rows_on_tissue_are_found_once_in_raster_order(shape, chunk_px, seed):
+    plane = noise(shape, seed)
+    coarse = noise(Window.covering(shape).coarsen(8).shape, seed) > 2500
+    mask = Enlarged(coarse, 8, shape)
+    expected = peaks(plane)
+    expected = expected[coarse[expected.y_px // 8, expected.x_px // 8]].reset_index(drop=True)
+    found = Tiles(chunk_px, mask).rows(peaks, InMemory(plane), halo_px=2)
+    pd.testing.assert_frame_equal(found, expected)
+
+
+def test_tiles_without_tissue_are_not_read_and_come_out_zero():
+    source, coarse = Watched(noise((80, 80)) + 1), np.zeros((16, 16), bool)
+    coarse[0, 0] = True
+    tiles = Tiles(10, Enlarged(coarse, 5, (80, 80)))
+    found = tiles.load(tiles.map(partial(widest, reach_px=1), source, dtype="u2", halo_px=1))
+    assert max(max(window) for window in source.windows) == 20  # The tile and its neighbours.
+    np.testing.assert_array_equal(found[:5, :5], widest(source.array, 1)[:5, :5])
+    assert np.count_nonzero(found) == 25
+
+
+def test_a_kernel_runs_once_per_tile_across_graphs(monkeypatch):
+    monkeypatch.setattr(batches, "MOST_TILES_PER_GRAPH", 4)
+    calls, tiles = [], Tiles(10)
+    counted = tiles.map(
+        lambda plane: calls.append(1) or plane, InMemory(noise((40, 40))), dtype="u2", halo_px=3
+    )
+    tiles.load(counted)
+    assert len(calls) == 16
+
+
+@pytest.mark.parametrize("grain", [(3, 90), (24, 24), (70, 90)])
+def test_each_strip_or_tile_of_a_source_is_read_once(grain):
+    source = Watched(noise((70, 90)), grain)
+    np.testing.assert_array_equal(Tiles(32).load(source), source.array)
+    pieces = [piece for window in source.windows for piece in window.split(*grain)]
+    assert sorted(pieces) == sorted(Window(0, 70, 0, 90).split(*grain))
+
+
+@given(shapes, st.integers(3, 50), st.sampled_from(["u1", "u2", "i1", "i4", "f4"]))
+def test_a_shrunk_level_is_the_mean_of_each_block(shape, chunk_px, dtype):
+    plane = (noise(shape) % 100).astype(dtype)
+    expected = np.array(
+        [
+            [plane[y : y + 2, x : x + 2].mean() for x in range(0, shape[1], 2)]
+            for y in range(0, shape[0], 2)
+        ]
+    )
+    found = Tiles(chunk_px).load(Shrunk(InMemory(plane), 1))
+    assert found.dtype == dtype
+    np.testing.assert_allclose(found, expected, atol=0 if dtype == "f4" else 0.5)
+
+
+def test_rasters_of_different_sizes_are_refused():
+    with pytest.raises(ValueError, match="differ in size"):
+        Tiles().map(np.add, InMemory(noise((4, 4))), InMemory(noise((4, 5))), dtype="u2")

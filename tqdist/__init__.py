@@ -1,0 +1,1 @@
+"""Tissue quantification, distributed."""

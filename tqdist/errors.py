@@ -1,0 +1,43 @@
+"""The errors that tqdist raises on purpose. Their messages are written for users."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class TqdistError(Exception):
+    """Base of every error that tqdist raises on purpose."""
+
+
+class RequestError(TqdistError, ValueError):
+    """The command, recipe or options are wrong, and nothing was started."""
+
+
+class InputError(TqdistError, ValueError):
+    """One scan or file cannot be used as it is. Trying again would not help."""
+
+
+class StoreError(TqdistError):
+    """A store cannot be opened, written or trusted."""
+
+
+class BusyError(StoreError):
+    """Another run holds the stack."""
+
+
+class NotFoundError(TqdistError, KeyError):
+    """A store has no current image, table, label image or level of that name."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])  # KeyError would put the whole message in quotes.
+
+
+def suggest(wrong: str, valid: Iterable[str]) -> str:
+    """Return a sentence that offers the valid names, the closest to `wrong` first."""
+    names = list(valid)
+    if not names:
+        return "There are none."
+    by_folded = {name.casefold(): name for name in names}
+    close = get_close_matches(wrong.casefold(), by_folded, n=1)
+    guess = f"Did you mean {by_folded[close[0]]!r}? " if close else ""
+    more = f" and {len(names) - 20} more" if len(names) > 20 else ""
+    return f"{guess}Choose from: {', '.join(names[:20])}{more}."

@@ -1,0 +1,272 @@
+"""Files and folders on disk or on S3, by one name."""
+
+import errno
+import os
+import shutil
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+from urllib.parse import urlsplit
+from uuid import uuid4
+
+from tqdist.errors import RequestError
+
+if TYPE_CHECKING:
+    from obstore import ObjectMeta
+    from obstore.store import S3Store
+
+
+class Entry(NamedTuple):
+    """One file, as a listing shows it."""
+
+    name: str
+    """Its path below the folder that was listed, with forward slashes."""
+    size: int
+    modified_s: float
+    stamp: str
+    """Changes when the file is rewritten: the time in ns on disk, the ETag on S3."""
+
+
+class Listing(NamedTuple):
+    """What lies directly in a folder."""
+
+    files: list[Entry]
+    folders: list[str]
+
+
+@dataclass(frozen=True)
+class Location(ABC):
+    """A file or folder. It holds no credentials, so it is safe to log, record and pickle."""
+
+    url: str
+
+    @staticmethod
+    def of(where: "str | os.PathLike[str] | Location") -> "Location":
+        """Return the location of a local path or an `s3://` URL."""
+        if isinstance(where, Location):
+            return where
+        text = os.fspath(where)
+        if "://" not in text:
+            return Local(os.path.abspath(Path(text).expanduser()))  # noqa: PTH100 (keeps links)
+        parts = urlsplit(text)
+        if parts.scheme != "s3" or not parts.netloc or "@" in parts.netloc:
+            raise RequestError(
+                f"Cannot use this {parts.scheme}:// address. Give a path or s3://bucket/prefix, "
+                "with any keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+            )
+        return S3(text.rstrip("/"))
+
+    def __str__(self) -> str:
+        return self.url
+
+    def __truediv__(self, name: str) -> "Location":
+        return type(self)(f"{self.url.rstrip('/')}/{name}")
+
+    @property
+    def name(self) -> str:
+        """The last part of the path."""
+        return self.url.rpartition("/")[2]
+
+    @property
+    def parent(self) -> "Location":
+        """The folder that holds this."""
+        return type(self)(self.url.rpartition("/")[0] or "/")
+
+    @abstractmethod
+    def read(self) -> bytes:
+        """Return the file's bytes, or raise FileNotFoundError."""
+
+    @abstractmethod
+    def write(self, data: bytes) -> None:
+        """Replace the file at a stroke, making its folders."""
+
+    @abstractmethod
+    def create(self, data: bytes) -> None:
+        """Write a new file at a stroke. Of racing callers, all but one get FileExistsError."""
+
+    @abstractmethod
+    def stat(self) -> Entry | None:
+        """Describe the file; None if this is a folder or nothing."""
+
+    @abstractmethod
+    def list(self) -> Listing:
+        """Return what lies directly in the folder; nothing, if there is no such folder."""
+
+    @abstractmethod
+    def remove(self) -> None:
+        """Delete the file, or the folder with all that it holds, if there is one."""
+
+    @abstractmethod
+    def kvstore(self) -> dict[str, Any]:
+        """Return the folder as TensorStore names it."""
+
+    def exists(self) -> bool:
+        """Return whether there is such a file or folder."""
+        return self.stat() is not None or any(self.list())
+
+    def walk(self) -> Iterator[Entry]:
+        """Yield every file below the folder."""
+        files, folders = self.list()
+        yield from files
+        for folder in folders:
+            for entry in (self / folder).walk():
+                yield entry._replace(name=f"{folder}/{entry.name}")
+
+
+class Local(Location):
+    """A path on a local or mounted disk."""
+
+    @property
+    def path(self) -> Path:
+        """The absolute path."""
+        return Path(self.url)
+
+    def read(self) -> bytes:
+        return self.path.read_bytes()
+
+    def write(self, data: bytes) -> None:
+        with self._drafted(data) as draft:
+            draft.replace(self.path)
+
+    def create(self, data: bytes) -> None:
+        with self._drafted(data) as draft:
+            try:
+                self.path.hardlink_to(draft)
+            except OSError as error:
+                if error.errno not in (errno.EPERM, errno.ENOTSUP):
+                    raise
+                with self.path.open("xb") as file:  # exFAT and some SMB shares have no links.
+                    file.write(data)
+
+    @contextmanager
+    def _drafted(self, data: bytes) -> Iterator[Path]:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        draft = self.path.with_name(f".{uuid4().hex}.draft")
+        try:
+            draft.write_bytes(data)
+            yield draft
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def stat(self) -> Entry | None:
+        return _local_entry(self.name, self.path.stat()) if self.path.is_file() else None
+
+    def exists(self) -> bool:
+        return os.path.lexists(self.url)
+
+    def list(self) -> Listing:
+        listing = Listing([], [])
+        with suppress(FileNotFoundError, NotADirectoryError), os.scandir(self.url) as entries:
+            for entry in entries:
+                if entry.is_dir():
+                    listing.folders.append(entry.name)
+                else:
+                    with suppress(FileNotFoundError):  # It went between the listing and now.
+                        listing.files.append(_local_entry(entry.name, entry.stat()))
+        return listing
+
+    def remove(self) -> None:
+        if self.path.is_dir() and not self.path.is_symlink():
+            shutil.rmtree(self.path)
+        else:
+            self.path.unlink(missing_ok=True)
+
+    def kvstore(self) -> dict[str, Any]:
+        return {"driver": "file", "path": f"{self.url}/"}
+
+
+def _local_entry(name: str, status: os.stat_result) -> Entry:
+    return Entry(name, status.st_size, status.st_mtime, str(status.st_mtime_ns))
+
+
+class S3(Location):
+    """An object or prefix on S3. Each process takes keys and endpoint from its AWS_* variables."""
+
+    @property
+    def bucket(self) -> str:
+        """The bucket's name."""
+        return self.url.removeprefix("s3://").partition("/")[0]
+
+    @property
+    def key(self) -> str:
+        """The path within the bucket."""
+        return self.url.removeprefix("s3://").partition("/")[2]
+
+    @contextmanager
+    def client(self) -> Iterator["S3Store"]:
+        """Lend the bucket's client, and turn its errors into the built-in ones."""
+        from obstore import exceptions
+
+        settings = tuple(item for item in os.environ.items() if item[0].startswith("AWS_"))
+        try:
+            yield _s3_client(self.bucket, settings)
+        except (exceptions.AlreadyExistsError, exceptions.PreconditionError):
+            raise FileExistsError(errno.EEXIST, "Already exists", self.url) from None
+        except FileNotFoundError:
+            raise FileNotFoundError(errno.ENOENT, "No such object", self.url) from None
+        except exceptions.BaseError as error:
+            # Later lines quote the server's reply, which can name the access key.
+            cause = str(error).splitlines()[0].partition("<")[0]
+            raise OSError(f"{self.url}: {cause}") from None
+
+    def read(self) -> bytes:
+        with self.client() as client:
+            return bytes(client.get(self.key).bytes())
+
+    def write(self, data: bytes) -> None:
+        with self.client() as client:
+            client.put(self.key, data)
+
+    def create(self, data: bytes) -> None:
+        with self.client() as client:
+            client.put(self.key, data, mode="create")
+
+    def stat(self) -> Entry | None:
+        with suppress(FileNotFoundError), self.client() as client:
+            return _s3_entry(self.name, client.head(self.key)) if self.key else None
+        return None
+
+    def list(self) -> Listing:
+        with self.client() as client:
+            found = client.list_with_delimiter(self.key or None)
+        return Listing(
+            [self._below(meta) for meta in found["objects"] if meta["path"] != self.key],
+            [prefix.rpartition("/")[2] for prefix in found["common_prefixes"]],
+        )
+
+    def walk(self) -> Iterator[Entry]:
+        with self.client() as client:
+            for page in client.list(self.key or None, chunk_size=1000):
+                yield from (self._below(meta) for meta in page if meta["path"] != self.key)
+
+    def _below(self, meta: "ObjectMeta") -> Entry:
+        return _s3_entry(meta["path"].removeprefix(self.key).removeprefix("/"), meta)
+
+    def remove(self) -> None:
+        keys = [self.key, *(f"{self.key}/{entry.name}" for entry in self.walk())]
+        with self.client() as client:
+            client.delete(keys)
+
+    def kvstore(self) -> dict[str, Any]:
+        spec = {"driver": "s3", "bucket": self.bucket, "path": f"{self.key}/"}
+        for key, variable in (("endpoint", "AWS_ENDPOINT_URL"), ("aws_region", "AWS_REGION")):
+            if value := os.environ.get(variable):
+                spec[key] = value
+        return spec
+
+
+@lru_cache(maxsize=16)
+def _s3_client(bucket: str, settings: tuple[tuple[str, str], ...]) -> "S3Store":
+    from obstore.store import S3Store
+
+    plain_http = dict(settings).get("AWS_ENDPOINT_URL", "").startswith("http://")
+    return S3Store(bucket, client_options={"allow_http": plain_http})
+
+
+def _s3_entry(name: str, meta: "ObjectMeta") -> Entry:
+    modified_s = meta["last_modified"].timestamp()
+    return Entry(name, meta["size"], modified_s, (meta["e_tag"] or str(modified_s)).strip('"'))

@@ -1,0 +1,127 @@
+"""What a step is: parameters, a measurement of one image, and a summary of the stack."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, Protocol
+
+import pandas as pd
+from pydantic import Field, model_validator
+
+from tqdist.image import Frozen, Image, ImageInfo, require_flat
+from tqdist.raster import Enlarged, Raster
+from tqdist.tiles import Tiles
+
+NAME_PATTERN = r"^[A-Za-z][A-Za-z0-9_-]{0,63}$"
+
+
+@dataclass(frozen=True)
+class Result:
+    """What a step found in one image. The runner stores it under the step's name."""
+
+    totals: Sequence[Mapping[str, Any]] = ()
+    """This image's rows of the stack table, as `summarise` will get them: numbers and text."""
+    objects: pd.DataFrame | None = None
+    """One row per object, with `label`, `y_px` and `x_px`. The runner adds `image` and µm."""
+    labels: Raster | None = None
+    """A (y, x) raster of unsigned ids, in raster order of each object's first pixel."""
+    derived: Raster | None = None
+    """The (channel, y, x) pixels of the image that `Step.derives` describes."""
+    more_labels: Mapping[str, Raster] = field(default_factory=dict)
+    """Further label images, stored as `<step>.<key>`."""
+    more_tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+    """Further tables of this image, stored as `<step>.<key>`."""
+    fitted: Mapping[str, Any] = field(default_factory=dict)
+    """Values found on the way, such as thresholds, for the record."""
+
+
+class Earlier(Protocol):
+    """A result that a later step may read."""
+
+    @property
+    def objects(self) -> pd.DataFrame | None:
+        """Its object table."""
+
+    @property
+    def labels(self) -> Raster | None:
+        """Its label image, at full resolution."""
+
+    @property
+    def more_labels(self) -> Mapping[str, Raster]:
+        """Its further label images."""
+
+    @property
+    def fitted(self) -> Mapping[str, Any]:
+        """The values that it found."""
+
+
+@dataclass(frozen=True)
+class Tables:
+    """What one step found in each image of a stack, in natural order of the images' names."""
+
+    totals: pd.DataFrame
+    """Every image's `Result.totals`, after an `image` column."""
+    images: Sequence[str]
+    objects: Callable[[str], pd.DataFrame]
+    """Reads one image's object table."""
+
+
+class Step(Frozen):
+    """One analysis with its parameters. It returns values and writes nothing."""
+
+    kind: ClassVar[str]
+    """The step's word in a recipe, and the name of its entry point."""
+    version: ClassVar[int] = 1
+    """Raise it when the same parameters give another answer: stored results are then redone."""
+    summary_only: ClassVar[frozenset[str]] = frozenset()
+    """Parameters that only `summarise` reads. Changing them measures nothing again."""
+    masks: ClassVar[bool] = False
+    """Whether later steps keep to this step's labels, which must then be `Enlarged`."""
+    columns: ClassVar[tuple[str, ...]] = ()
+    """The stack table's columns after `image`, for when there are no rows to tell them from."""
+
+    name: str = Field(
+        "", pattern=NAME_PATTERN, description="Name of the outputs; lets a step appear twice."
+    )
+    source: str | None = Field(
+        None,
+        description="Earlier step whose image to read, or `image` for the converted one. "
+        "By default, the latest.",
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_after_kind(cls, values: Any) -> Any:
+        return {"name": cls.kind, **values} if isinstance(values, dict) else values
+
+    def check(self, info: ImageInfo) -> None:
+        """Raise InputError if the step cannot run on such an image. No pixels have moved yet."""
+        require_flat(info)
+
+    def derives(self, info: ImageInfo) -> ImageInfo | None:
+        """Describe the flat image that the step makes from this one for later steps, if any."""
+        return None
+
+    def needs(self, earlier: Sequence["Step"]) -> Sequence[str]:
+        """Name the earlier steps whose results `measure` reads; RequestError if one is missing."""
+        return ()
+
+    def files(self, info: ImageInfo) -> Sequence[Path]:
+        """List the models or annotations that `measure` reads, so that a change is noticed."""
+        return ()
+
+    @abstractmethod
+    def measure(self, image: Image, results: Mapping[str, Earlier], tiles: Tiles) -> Result:
+        """Analyse one image. `results` holds what `needs` named; `tiles` keeps to the tissue."""
+
+    def summarise(self, tables: Tables) -> pd.DataFrame:
+        """Return the stack's table. It reads no pixels, and alone may compare images."""
+        return tables.totals
+
+
+def mask_of(result: Result) -> Enlarged:
+    """Return the labels of a masking step, which later steps keep to."""
+    if not isinstance(result.labels, Enlarged):
+        raise TypeError("A step that masks must return its labels as an Enlarged raster.")
+    return result.labels

@@ -1,0 +1,48 @@
+"""How much of an image goes into one Dask graph."""
+
+from collections.abc import Iterator
+from math import ceil, isqrt
+
+from tqdist.raster import Raster, Window
+from tqdist.tiles.graph import Mapped, Pass
+from tqdist.tiles.pyramid import Shrunk
+
+MOST_TILES_PER_GRAPH = 1024
+HALO_PIXELS_PER_THREAD = 8 * 2048**2
+"""A tile waits in memory until its neighbours are read, so graphs with halos are kept small."""
+
+
+def is_one_tile(work: Pass) -> bool:
+    """Return whether a pass is so small that building a graph would cost more than running it."""
+    return all(max(raster.shape[-2:]) <= work.chunk_px for raster, _ in _reached(work))
+
+
+def batches(work: Pass, threads: int) -> Iterator[Window]:
+    """Yield windows of whole tiles that cover the image, each to be computed as one graph."""
+    reached = list(_reached(work))
+    passes = [work, *(raster.work for raster, _ in reached if isinstance(raster, Mapped))]
+    finest_px = min(each.chunk_px for each in passes)
+    shrinkage = max(factor for _, factor in reached)
+    pixels = MOST_TILES_PER_GRAPH * finest_px**2
+    has_halo = any(each.halo_px for each in passes)
+    if has_halo:
+        pixels = min(pixels, HALO_PIXELS_PER_THREAD * threads)
+    tiles = max(1, pixels // (work.chunk_px * shrinkage) ** 2)
+
+    # A strip is decoded whole, so a batch is never narrower than one.
+    strip_px = max(raster.grain[1] / factor for raster, factor in reached)
+    wanted = max(isqrt(tiles) if has_halo else tiles, ceil(strip_px / work.chunk_px))
+    columns = min(wanted, ceil(work.bounds.x1 / work.chunk_px))
+    return work.bounds.split(max(1, tiles // columns) * work.chunk_px, columns * work.chunk_px)
+
+
+def _reached(work: Pass) -> Iterator[tuple[Raster, int]]:
+    """Yield every raster that a pass reads, and how many times finer than the pass it is."""
+    pending = [(raster, 1) for raster in work.inputs]
+    while pending:
+        raster, factor = pending.pop()
+        yield raster, factor
+        if isinstance(raster, Mapped):
+            pending += [(each, factor) for each in raster.work.inputs]
+        elif isinstance(raster, Shrunk):
+            pending.append((raster.finer, factor * raster.factor))

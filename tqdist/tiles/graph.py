@@ -1,0 +1,226 @@
+"""Dask graphs over one window of an image, with the traps of `map_overlap` closed."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise, product
+from typing import Any
+from uuid import uuid4
+
+import dask.array as da
+import numpy as np
+from dask.highlevelgraph import HighLevelGraph
+
+from tqdist.raster import Array, Enlarged, Raster, Window
+from tqdist.tiles.pyramid import Shrunk, shrink
+
+
+@dataclass(frozen=True)
+class Tile:
+    """Where a kernel's arrays lie in the image."""
+
+    core: Window
+    """The pixels that this tile owns. Every pixel has exactly one owner."""
+    padded: Window
+    """The pixels that the arrays cover: the core and its halo, cut at the image's edge."""
+    _mask: Callable[[], Array] | None = None
+
+    def crop(self, array: Array) -> Array:
+        """Return the core of a (..., y, x) array that covers the padded window."""
+        return array[..., *self.core.within(self.padded)]
+
+    def inside(self) -> Array:
+        """Return which pixels of the padded window are tissue: all, if there is no mask."""
+        return self._mask() != 0 if self._mask else np.ones(self.padded.shape, bool)
+
+
+@dataclass(frozen=True)
+class Pass:
+    """A kernel, called as `kernel(tile, *arrays)` on each tile that holds tissue."""
+
+    kernel: Callable[..., Any]
+    inputs: tuple[Raster, ...]
+    halo_px: int
+    chunk_px: int
+    mask: Enlarged | None
+
+    @property
+    def bounds(self) -> Window:
+        """The whole image."""
+        return Window.covering(self.inputs[0].shape)
+
+    def tile(self, core: Window, padded: Window) -> Tile | None:
+        """Return a tile, or None where it has no tissue and need not be read."""
+        if self.mask is None:
+            return Tile(core, padded)
+        return Tile(core, padded, self.mask.reader(padded)) if self.mask.under(core).any() else None
+
+    def run(self, window: Window) -> Any:
+        """Run the kernel here and now, on a window as one tile; None if it has no tissue."""
+        tile = self.tile(window, window.grow(self.halo_px).clip(self.bounds))
+        return tile and self.kernel(tile, *(raster.read(tile.padded) for raster in self.inputs))
+
+    def values(self, window: Window) -> da.Array:
+        """Return a lazy object array of the kernel's value for each tile; None without tissue."""
+        rows, columns, keys, graph = self._overlap(_boxed, window)
+        blocks = [key or (np.empty, (1, 1, 1), object) for key in keys]
+        return _assemble(blocks, ((1,), (1,) * len(rows), (1,) * len(columns)), object, graph)
+
+    def pixels(self, window: Window, planes: int, dtype: np.dtype[Any]) -> da.Array:
+        """Return a kernel's output cores as a lazy (plane, y, x) array; zero without tissue."""
+        rows, columns, keys, graph = self._overlap(_as_planes, window)
+        blocks = [
+            key or (np.zeros, (planes, *shape), dtype)
+            for key, shape in zip(keys, product(rows, columns), strict=True)
+        ]
+        return _assemble(blocks, ((planes,), rows, columns), dtype, graph)
+
+    def _overlap(
+        self, wrap: Callable[[Any], Array], window: Window
+    ) -> tuple[tuple[int, ...], tuple[int, ...], list[Any], da.Array]:
+        """Return the heights and widths of a window's tiles, their keys, and the graph."""
+        outer = window.grow(self.halo_px).clip(self.bounds)
+        ys = _edges((outer.y0, window.y0, window.y1, outer.y1), self.chunk_px, self.halo_px)
+        xs = _edges((outer.x0, window.x0, window.x1, outer.x1), self.chunk_px, self.halo_px)
+        tiles = np.empty((1, len(ys) - 1, len(xs) - 1), object)
+        cores = {}
+        for (i, y), (j, x) in product(enumerate(pairwise(ys)), enumerate(pairwise(xs))):
+            block = Window(*y, *x)
+            # Blocks outside the window only lend their pixels as halos.
+            if all((core := block.clip(window)).shape):
+                cores[i, j] = core
+                tiles[0, i, j] = self.tile(core, block.grow(self.halo_px).clip(outer))
+        depth = {1: self.halo_px * (len(ys) > 2), 2: self.halo_px * (len(xs) > 2)}
+        mapped = da.map_overlap(
+            partial(_call, self.kernel, wrap, tuple(len(each.shape) for each in self.inputs)),
+            da.from_array(tiles, chunks=1, name=False),
+            *(_rechunk(as_dask(each, outer, self.chunk_px), ys, xs) for each in self.inputs),
+            depth=[0, *(depth for _ in self.inputs)],
+            boundary="none",
+            trim=False,
+            align_arrays=False,
+            allow_rechunk=False,
+            chunks=(1, 1, 1),
+            meta=np.empty((0, 0, 0), object),
+            name=f"kernel-{uuid4().hex}",
+        )
+        heights = tuple({i: core.shape[0] for (i, _), core in cores.items()}.values())
+        widths = tuple({j: core.shape[1] for (_, j), core in cores.items()}.values())
+        keys = [tiles[0, i, j] and (mapped.name, 0, i, j) for i, j in cores]
+        return heights, widths, keys, mapped
+
+
+class Mapped(Raster):
+    """The output of a pass whose kernel returns the pixels of its tile's core."""
+
+    def __init__(self, work: Pass, lead: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+        self.work, self.shape, self.dtype = work, (*lead, *work.bounds.shape), dtype
+
+    def read(self, window: Window) -> Array:
+        """Run the kernel on the window and its halo."""
+        pixels: Array | None = self.work.run(window)
+        return np.zeros((*self.shape[:-2], *window.shape), self.dtype) if pixels is None else pixels
+
+
+def as_dask(raster: Raster, window: Window, chunk_px: int) -> da.Array:
+    """Return a window of a raster as a lazy (plane, y, x) array, in chunks that suit the raster."""
+    planes = raster.shape[0] if len(raster.shape) == 3 else 1
+    if isinstance(raster, Mapped):
+        return raster.work.pixels(window, planes, raster.dtype)
+    if isinstance(raster, Shrunk):
+        return _shrunk_as_dask(raster, window, chunk_px)
+    # Whole tiles or strips of the source go to one task each, so that none is decoded twice.
+    width = _round_up(chunk_px, raster.grain[1])
+    height = _round_up(chunk_px**2 // max(chunk_px, min(width, window.shape[1])), raster.grain[0])
+    ys, xs = _grid(window.y0, window.y1, height), _grid(window.x0, window.x1, width)
+    blocks = [(_read, _Opaque(raster.reader(piece))) for piece in window.split(height, width)]
+    return _assemble(blocks, ((planes,), _lengths(ys), _lengths(xs)), raster.dtype)
+
+
+def _shrunk_as_dask(raster: Shrunk, window: Window, chunk_px: int) -> da.Array:
+    fine, side_px = raster.finer_window(window), _round_up(chunk_px, raster.factor)
+    ys, xs = _grid(fine.y0, fine.y1, side_px), _grid(fine.x0, fine.x1, side_px)
+    finer = _rechunk(as_dask(raster.finer, fine, chunk_px), ys, xs)
+    sides = (tuple(-(-side // raster.factor) for side in axis) for axis in finer.chunks[1:])
+    shrunk: da.Array = finer.map_blocks(
+        partial(shrink, times=raster.times, labels=raster.labels),
+        chunks=(finer.chunks[0], *sides),
+        meta=np.empty((0, 0, 0), raster.dtype),
+    )
+    return shrunk
+
+
+def _edges(stops: tuple[int, int, int, int], chunk_px: int, halo_px: int) -> list[int]:
+    """Cut one axis at the window and the chunk grid, leaving no block thinner than the halo.
+
+    `map_overlap` would otherwise rechunk by itself, and tiles would not lie where we think.
+    """
+    first, start, stop, last = stops
+    least = max(halo_px, 1)
+    edges = [first]
+    for edge in _grid(start, stop, chunk_px):
+        if edge - edges[-1] >= least and last - edge >= least:
+            edges.append(edge)
+    return [*edges, last]
+
+
+def _grid(start: int, stop: int, step: int) -> list[int]:
+    return [start, *range(start // step * step + step, stop, step), stop]
+
+
+def _lengths(edges: Sequence[int]) -> tuple[int, ...]:
+    return tuple(stop - start for start, stop in pairwise(edges))
+
+
+def _round_up(length: int, unit: int) -> int:
+    return max(1, -(-length // unit)) * unit
+
+
+def _rechunk(array: da.Array, ys: Sequence[int], xs: Sequence[int]) -> da.Array:
+    # The threshold keeps Dask from merging into huge chunks on the way.
+    chunks = (array.chunks[0], _lengths(ys), _lengths(xs))
+    rechunked: da.Array = array.rechunk(chunks, threshold=2**30, method="tasks")
+    return rechunked
+
+
+def _assemble(
+    blocks: list[Any], chunks: tuple[tuple[int, ...], ...], dtype: Any, *needs: da.Array
+) -> da.Array:
+    """Return the Dask array whose blocks, in raster order, are these tasks or keys."""
+    name = f"tiles-{uuid4().hex}"
+    keys = product([name], *(range(len(axis)) for axis in chunks))
+    layer = dict(zip(keys, blocks, strict=True))
+    graph = HighLevelGraph.from_collections(name, layer, needs)  # type: ignore[arg-type]
+    return da.Array(graph, name, chunks, meta=np.empty((0, 0, 0), dtype))
+
+
+@dataclass(frozen=True, eq=False)
+class _Opaque:
+    """Hides a reader's arguments from Dask, which would search them for keys."""
+
+    read: Callable[[], Array]
+
+
+def _read(reader: _Opaque) -> Array:
+    return _as_planes(reader.read())
+
+
+def _as_planes(pixels: Array) -> Array:
+    return pixels if pixels.ndim == 3 else pixels[None]
+
+
+def _boxed(value: Any) -> Array:
+    box = np.empty((1, 1, 1), object)
+    box[0, 0, 0] = value
+    return box
+
+
+def _call(
+    kernel: Callable[..., Any],
+    wrap: Callable[[Any], Array],
+    ndims: tuple[int, ...],
+    tile: Array,
+    *blocks: Array,
+) -> Array:
+    arrays = (block if ndim == 3 else block[0] for block, ndim in zip(blocks, ndims, strict=True))
+    return wrap(kernel(tile.item(), *arrays))

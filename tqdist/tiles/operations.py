@@ -1,0 +1,178 @@
+"""What a step can do with tiles. No operation's answer depends on their size."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+import pandas as pd
+from numpy.typing import DTypeLike
+
+from tqdist.raster import Array, Enlarged, InMemory, Raster, Window
+from tqdist.tiles.batches import batches, is_one_tile
+from tqdist.tiles.graph import Mapped, Pass, Tile
+
+T = TypeVar("T")
+
+DEFAULT_CHUNK_PX = 2048
+
+
+class Target(Protocol):
+    """An array that is written in whole shards."""
+
+    shard_px: int
+
+    def write(self, window: Window, pixels: Array) -> None:
+        """Store the pixels of one shard."""
+
+    def raster(self) -> Raster:
+        """Return what was written."""
+
+
+@dataclass(frozen=True)
+class Tiles:
+    """Runs kernels over an image's tiles, keeping to the tissue when it has a mask.
+
+    A kernel gets its tile and a halo around it, cut at the image's edge. So it meets that edge
+    just as it would on the whole image, and gives the whole image's answer provided that
+    `halo_px` covers its reach. Kernels must pickle, and must not write to their arguments.
+    """
+
+    chunk_px: int = DEFAULT_CHUNK_PX
+    mask: Enlarged | None = None
+    """Non-zero on tissue. Tiles without any are skipped."""
+    scheduler: Any = "synchronous"
+    """Anything that `dask.compute` takes as its scheduler."""
+    threads: int = 1
+    """How many tasks the scheduler runs at once."""
+    scratch: Callable[[tuple[int, ...], np.dtype[Any]], Target] | None = None
+    """Makes an array that workers share. Without it, `keep` uses memory."""
+
+    @property
+    def everywhere(self) -> "Tiles":
+        """The same tiles without the mask."""
+        return replace(self, mask=None)
+
+    def map(
+        self,
+        kernel: Callable[..., Array],
+        *inputs: Raster,
+        dtype: DTypeLike,
+        halo_px: int = 0,
+        planes: int | None = None,
+    ) -> Raster:
+        """Return `kernel(*arrays)` as a lazy raster, zero outside the tissue.
+
+        The kernel returns a (y, x) array, or (planes, y, x), as large as those it was given.
+        It runs again each time the raster is read: `keep` the raster to read it twice.
+        """
+        placeless = partial(_without_tile, kernel)
+        return self.map_placed(placeless, *inputs, dtype=dtype, halo_px=halo_px, planes=planes)
+
+    def map_placed(
+        self,
+        kernel: Callable[..., Array],
+        *inputs: Raster,
+        dtype: DTypeLike,
+        halo_px: int = 0,
+        planes: int | None = None,
+    ) -> Raster:
+        """Like `map`, for a `kernel(tile, *arrays)` that must know where it is."""
+        trimmed = partial(_trimmed, kernel, np.dtype(dtype), self.mask is not None)
+        lead = () if planes is None else (planes,)
+        return Mapped(self._pass(trimmed, inputs, halo_px), lead, np.dtype(dtype))
+
+    def gather(self, kernel: Callable[..., T], *inputs: Raster, halo_px: int = 0) -> Iterator[T]:
+        """Yield the small value of `kernel(tile, *arrays)` for each tile with tissue.
+
+        The order is not promised, and None is left out. Without a halo, tiles are the squares
+        of `chunk_px` counted from pixel (0, 0).
+        """
+        work = self._pass(kernel, inputs, halo_px)
+        if is_one_tile(work):
+            groups: Any = [[work.run(work.bounds)]]
+        else:
+            groups = (
+                work.values(window).compute(scheduler=self.scheduler).flat
+                for window in batches(work, self.threads)
+            )
+        return (value for group in groups for value in group if value is not None)
+
+    def rows(
+        self, kernel: Callable[..., pd.DataFrame], *inputs: Raster, halo_px: int = 0
+    ) -> pd.DataFrame:
+        """Return the rows that `kernel(*arrays)` finds on tissue, in raster order.
+
+        The kernel gives `y_px` and `x_px` within its arrays. Each row is kept by the tile that
+        owns its nearest pixel, and comes back in the image's coordinates.
+        """
+        owned = partial(_owned_rows, kernel)
+        found = list(self.gather(owned, *inputs, halo_px=halo_px))
+        if not found:  # No tissue: one tile is still asked, for the names of the columns.
+            corner = Window(0, 1, 0, 1).grow(halo_px).clip(Window.covering(inputs[0].shape))
+            found = [kernel(*(raster.read(corner) for raster in inputs)).iloc[:0]]
+        table = pd.concat([part for part in found if len(part)] or found[:1])
+        order = np.lexsort((table["x_px"], table["y_px"], *_nearest_pixels(table)[::-1]))
+        return table.iloc[order].reset_index(drop=True)
+
+    def load(self, raster: Raster) -> Array:
+        """Return a whole raster that is known to be small, such as an image's overview level."""
+        whole = np.empty(raster.shape, raster.dtype)
+        for core, pixels in self.everywhere.gather(_placed_pixels, raster):
+            whole[..., *core.slices] = pixels
+        return whole
+
+    def keep(self, raster: Raster) -> Raster:
+        """Compute a raster now, and return one that is cheap to read again and again."""
+        if self.scratch is None or max(raster.shape[-2:]) <= self.chunk_px:
+            return InMemory(self.load(raster))
+        target = self.scratch(raster.shape, raster.dtype)
+        self.write(raster, target)
+        return target.raster()
+
+    def write(self, raster: Raster, target: Target) -> None:
+        """Store a raster. Each shard has one task, since two writers would corrupt it silently."""
+        by_shard = replace(self, chunk_px=target.shard_px, mask=None)
+        for _ in by_shard.gather(partial(_write, target), raster):
+            pass
+
+    def _pass(self, kernel: Callable[..., Any], inputs: tuple[Raster, ...], halo_px: int) -> Pass:
+        sizes = {raster.shape[-2:] for raster in (*inputs, self.mask) if raster is not None}
+        if len(sizes) != 1:
+            raise ValueError(f"The rasters and the mask of one pass differ in size: {sizes}.")
+        return Pass(kernel, inputs, halo_px, self.chunk_px, self.mask)
+
+
+def _without_tile(kernel: Callable[..., Array], tile: Tile, *arrays: Array) -> Array:
+    return kernel(*arrays)
+
+
+def _trimmed(
+    kernel: Callable[..., Array], dtype: np.dtype[Any], masked: bool, tile: Tile, *arrays: Array
+) -> Array:
+    core = tile.crop(kernel(tile, *arrays)).astype(dtype, copy=False)
+    # Skipped tiles are zero, so the rest of the glass must be too, or chunking would show.
+    return np.where(tile.crop(tile.inside()), core, dtype.type(0)) if masked else core
+
+
+def _nearest_pixels(table: pd.DataFrame) -> tuple[Array, Array]:
+    y, x = (np.floor(table[axis].to_numpy(float) + 0.5).astype(int) for axis in ("y_px", "x_px"))
+    return y, x
+
+
+def _owned_rows(kernel: Callable[..., pd.DataFrame], tile: Tile, *arrays: Array) -> pd.DataFrame:
+    table = kernel(*arrays)
+    owned = np.zeros(tile.padded.shape, bool)
+    tile.crop(owned)[:] = tile.crop(tile.inside())
+    y, x = _nearest_pixels(table)
+    table = table[owned[y.clip(0, owned.shape[0] - 1), x.clip(0, owned.shape[1] - 1)]]
+    return table.assign(y_px=table["y_px"] + tile.padded.y0, x_px=table["x_px"] + tile.padded.x0)
+
+
+def _placed_pixels(tile: Tile, pixels: Array) -> tuple[Window, Array]:
+    return tile.core, pixels
+
+
+def _write(target: Target, tile: Tile, pixels: Array) -> None:
+    target.write(tile.core, pixels)
