@@ -1,0 +1,101 @@
+"""Sums of powers that merge exactly as if they had been taken over whole objects.
+
+They are taken about each part's own mean. Raw fourth powers of bright 16-bit pixels would lose
+the spread of a nearly flat object to rounding.
+"""
+
+from collections.abc import Collection, Sequence
+from itertools import combinations
+from typing import Literal
+
+import numpy as np
+
+from tqdist.raster import Array
+
+Statistic = Literal["mean", "sum", "min", "max", "sd", "kurtosis", "correlation"]
+Sums = dict[str, Array]
+"""Named arrays whose last axis runs over objects, or parts of objects."""
+
+
+class Groups:
+    """Reduces values along their last axis, over the positions that share an id."""
+
+    def __init__(self, ids: Array) -> None:
+        self.order = np.argsort(ids, kind="stable")
+        self.ids, self._starts = np.unique(ids[self.order], return_index=True)
+        self.index = np.searchsorted(self.ids, ids)
+
+    def sum(self, values: Array) -> Array:
+        """Return each group's sum as float64."""
+        return np.add.reduceat(values[..., self.order], self._starts, axis=-1, dtype=float)
+
+    def extreme(self, pick: np.ufunc, values: Array) -> Array:
+        """Return each group's `np.minimum` or `np.maximum`."""
+        return pick.reduceat(values[..., self.order], self._starts, axis=-1)
+
+
+@np.errstate(all="ignore")
+def pixel_sums(values: Array, areas: Array, statistics: Collection[Statistic]) -> Sums:
+    """Return the sums that `statistics` need, from (channel, pixel) values sorted by object."""
+    starts = np.cumsum(areas) - areas
+
+    def total(terms: Array) -> Array:
+        return np.add.reduceat(terms, starts, axis=-1, dtype=float)
+
+    sums = {"sum": total(values)}
+    if {*statistics} - {"mean", "sum"}:
+        sums["min"] = np.minimum.reduceat(values, starts, axis=-1)
+        sums["max"] = np.maximum.reduceat(values, starts, axis=-1)
+    if {*statistics} & {"sd", "kurtosis", "correlation"}:
+        deviations = values - np.repeat(sums["sum"] / areas, areas, axis=-1)
+        squares = deviations * deviations
+        sums["m2"] = total(squares)
+        if "kurtosis" in statistics:
+            sums["m3"], sums["m4"] = total(squares * deviations), total(squares * squares)
+        if "correlation" in statistics and len(values) > 1:
+            sums["cross"] = np.array([total(a * b) for a, b in combinations(deviations, 2)])
+    return sums
+
+
+@np.errstate(all="ignore")
+def merge(parts: Sums, areas: Array, objects: Groups) -> Sums:
+    """Return whole objects' sums, by moving each part's to its object's mean."""
+    sums = {"sum": objects.sum(parts["sum"])}
+    if "min" in parts:
+        sums["min"] = objects.extreme(np.minimum, parts["min"])
+        sums["max"] = objects.extreme(np.maximum, parts["max"])
+    shift = parts["sum"] / areas - (sums["sum"] / objects.sum(areas))[:, objects.index]
+    if "m2" in parts:
+        # A flat float64 object would otherwise be left with the rounding error of its mean.
+        sums["m2"] = objects.sum(parts["m2"] + areas * shift**2) * (sums["min"] != sums["max"])
+    if "m4" in parts:
+        moved = shift * (4 * parts["m3"] + shift * (6 * parts["m2"] + areas * shift**2))
+        sums["m4"] = objects.sum(parts["m4"] + moved)
+    if "cross" in parts:
+        first, second = np.triu_indices(len(shift), 1)
+        sums["cross"] = objects.sum(parts["cross"] + areas * shift[first] * shift[second])
+    return sums
+
+
+@np.errstate(all="ignore")
+def columns_from(
+    sums: Sums, areas: Array, names: Sequence[str], statistics: Collection[Statistic]
+) -> dict[str, Array]:
+    """Return the table's columns, named `<statistic>_<channel>`."""
+    values = {**sums, "mean": sums["sum"] / areas}
+    if "m2" in sums:
+        values["sd"] = np.sqrt(sums["m2"] / (areas - 1))
+        spread = np.where(sums["m2"] > 0, sums["m2"], np.nan)
+    if "m4" in sums:
+        values["kurtosis"] = areas * sums["m4"] / spread**2
+    columns = {
+        f"{statistic}_{name}": row
+        for statistic in statistics
+        if statistic != "correlation"
+        for name, row in zip(names, values[statistic], strict=True)
+    }
+    if "cross" in sums:
+        for cross, (a, b) in zip(sums["cross"], combinations(range(len(names)), 2), strict=True):
+            correlation = cross / np.sqrt(spread[a] * spread[b])
+            columns[f"correlation_{names[a]}_{names[b]}"] = correlation.clip(-1, 1)
+    return columns
