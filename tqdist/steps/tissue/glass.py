@@ -1,0 +1,102 @@
+"""What is not tissue: padding, and the glass with its shading and noise."""
+
+import cv2
+import numpy as np
+
+from tqdist.raster import Array
+from tqdist.steps.tissue.shapes import grow, rim, smooth, touching
+
+STRAIGHT_RUN_PX = 12
+FIT_SAMPLES_PER_SIDE = 96
+SD_PER_MAD = 1.4826
+
+
+def find_padding(plane: Array) -> Array:
+    """Return where the scanner wrote no picture: black or white, with straight edges.
+
+    Glass that is itself pure black or white follows the tissue's outline, and is not padding.
+    """
+    padding = np.zeros(plane.shape, bool)
+    edge = rim(~padding, 1)
+    # JPEG rings beside white padding, whereas one level above black may be real signal.
+    for extreme in (plane <= min(plane.min(), 0), plane >= 0.99 * plane.max()):
+        if (extreme & edge).sum() >= STRAIGHT_RUN_PX:
+            region = touching(extreme, edge)
+            if _has_straight_outline(region):
+                padding |= region
+    # Shrinking to the overview has mixed the padding into the pixels beside it.
+    grown = grow(padding, 1.5)
+    return grown if not grown.all() else np.zeros_like(grown)
+
+
+def _has_straight_outline(region: Array) -> bool:
+    line = np.ones((1, STRAIGHT_RUN_PX), np.uint8)
+    steps = [np.ascontiguousarray(np.diff(each, axis=0)) for each in (region, region.T)]
+    straight = sum(
+        int(cv2.morphologyEx(each.view(np.uint8), cv2.MORPH_OPEN, line).sum())
+        for each in steps
+        if each.size
+    )
+    return bool(straight > 0.7 * sum(each.sum() for each in steps))
+
+
+def outskirts(scanned: Array) -> Array:
+    """Return the outer band of the scanned area, where glass is most likely."""
+    return rim(scanned, max(1, 0.08 * min(scanned.shape)))
+
+
+def is_brightfield(grey: Array, scanned: Array, *, rgb: bool) -> bool:
+    """Return whether the image's background is light."""
+    smoothed = smooth(grey, 1)
+    background = np.median(smoothed[outskirts(scanned)])
+    darkest, lightest = np.percentile(smoothed[scanned], (0.01, 99.99))
+    if rgb:  # A field full of dark stain is still far lighter than fluorescence's black.
+        return bool(background > 0.3 * lightest)
+    return bool(lightest - background < background - darkest)
+
+
+def noise_sd(plane: Array, where: Array) -> float:
+    """Return the SD of white noise that would explain the finest detail in a region.
+
+    It is read from a band a few pixels wide, since compression smooths single pixels.
+    """
+    impulse = np.pad(np.ones((1, 1), np.float32), 12)
+    gain = np.linalg.norm(smooth(impulse, 1) - smooth(impulse, 2))
+    detail = (smooth(plane, 1) - smooth(plane, 2))[where]
+    return float(SD_PER_MAD * np.median(np.abs(detail)) / gain)
+
+
+def glass_surface(smoothed: Array, seeds: Array, scanned: Array, tolerance: float) -> Array:
+    """Return the glass's level at every pixel: a quadratic, which follows uneven lighting.
+
+    The fit starts from `seeds`, and spreads to whatever lies within `tolerance` of it.
+    """
+    step = max(1, max(smoothed.shape) // FIT_SAMPLES_PER_SIDE)
+    y, x = (np.linspace(-1, 1, side, dtype=np.float32) for side in smoothed.shape)
+    level = float(np.median(smoothed[seeds]))
+    values, allowed = smoothed[::step, ::step] - level, scanned[::step, ::step]
+    design = np.stack(np.broadcast_arrays(*_quadratic(y[::step, None], x[::step])), axis=-1)
+    # Where tissue hides most of the glass, the penalty keeps the surface level.
+    penalty = np.diag([1e-6, *[1e-3] * 5])
+    weights, start = np.zeros(6), seeds[::step, ::step]
+    for _ in range(12):
+        glass = touching(allowed & (np.abs(values - design @ weights) <= tolerance), start)
+        if not glass.any():
+            break
+        known = design[glass].astype(float)
+        weights = np.linalg.solve(known.T @ known + len(known) * penalty, known.T @ values[glass])
+        start = glass
+    terms = zip(weights.tolist(), _quadratic(y[:, None], x), strict=True)
+    return np.asarray(level + sum(weight * term for weight, term in terms), np.float32)
+
+
+def _quadratic(y: Array, x: Array) -> tuple[Array, ...]:
+    return np.ones_like(x), y, x, y * y, y * x, x * x
+
+
+def commonest(values: Array, tolerance: float) -> float:
+    """Return the middle of the fullest interval that is twice `tolerance` wide."""
+    ordered = np.sort(values)
+    ends = np.searchsorted(ordered, ordered + 2 * tolerance, side="right")
+    first = int(np.argmax(ends - np.arange(len(ordered))))
+    return float(np.median(ordered[first : ends[first]]))

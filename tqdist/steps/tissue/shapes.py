@@ -1,0 +1,61 @@
+"""Binary morphology whose cost does not grow with the radius."""
+
+import cv2
+import numpy as np
+from scipy import ndimage as ndi
+
+from tqdist.raster import Array
+
+EIGHT_NEIGHBOURS = np.ones((3, 3), bool)
+
+
+def grow(mask: Array, radius_px: float) -> Array:
+    """Return the pixels within a radius of the mask."""
+    if not mask.any():
+        return mask
+    distance = cv2.distanceTransform((~mask).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+    return distance <= radius_px
+
+
+def close(mask: Array, radius_px: float) -> Array:
+    """Bridge gaps narrower than twice a radius, without reaching out to the image's edge."""
+    margin = int(radius_px) + 1
+    closed = ~grow(~grow(np.pad(mask, margin), radius_px), radius_px)
+    return closed[margin:-margin, margin:-margin]
+
+
+def pieces(mask: Array) -> tuple[Array, Array]:
+    """Return 8-connected labels in raster order, and each label's area; label 0 has none."""
+    labels, _ = ndi.label(mask, EIGHT_NEIGHBOURS)
+    areas_px = np.bincount(labels.ravel())
+    areas_px[0] = 0
+    return labels, areas_px
+
+
+def touching(mask: Array, seeds: Array) -> Array:
+    """Return the 4-connected parts of a mask that hold a seed."""
+    labels, count = ndi.label(mask)
+    seeded = np.zeros(count + 1, bool)
+    seeded[labels[seeds & mask]] = True
+    reached: Array = seeded[labels]
+    return reached
+
+
+def rim(mask: Array, width_px: float) -> Array:
+    """Return the band just inside a mask's outline, of which the image's edge is a part."""
+    band: Array = mask & grow(~np.pad(mask, 1), width_px)[1:-1, 1:-1]
+    return band
+
+
+def fill_holes(mask: Array, largest_share: float) -> Array:
+    """Fill each hole that is no larger than a share of the piece around it."""
+    solid = ~touching(~mask, rim(np.ones_like(mask), 1))
+    labels, areas_px = pieces(solid)
+    holes, hole_areas_px = pieces(solid & ~mask)
+    filled: Array = solid & (hole_areas_px[holes] <= largest_share * areas_px[labels])
+    return filled
+
+
+def smooth(plane: Array, sigma_px: float) -> Array:
+    """Return a Gaussian blur, with the image mirrored at its edge."""
+    return cv2.GaussianBlur(plane, (0, 0), sigma_px, borderType=cv2.BORDER_REFLECT)

@@ -1,0 +1,138 @@
+"""The `tissue` step."""
+
+from collections.abc import Iterator, Mapping
+from typing import ClassVar, Literal
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from tqdist.image import ChannelRef, Image, ImageInfo
+from tqdist.raster import Array, Enlarged
+from tqdist.steps.base import Earlier, Result, Step
+from tqdist.steps.tissue.glass import find_padding, is_brightfield
+from tqdist.steps.tissue.outline import outline
+from tqdist.steps.tissue.shapes import pieces
+from tqdist.steps.tissue.signal import glowing, stained
+from tqdist.tiles import Tiles
+
+BLUR_REACH_PX = 12
+LARGEST_SPECK_SHARE = 0.001
+SMALLEST_SLIDE_UM2 = 2000.0**2
+CHANNELS_AT_ONCE = 4
+
+
+class Tissue(Step):
+    """Find the pieces of tissue on an overview. Later steps keep to them."""
+
+    kind: ClassVar[str] = "tissue"
+    masks: ClassVar[bool] = True
+    columns: ClassVar[tuple[str, ...]] = ("count", "area_px", "area_um2", "fraction")
+
+    modality: Literal["auto", "brightfield", "fluorescence"] = Field(
+        "auto", description="Whether the glass is light or dark. `auto` asks the scan, then looks."
+    )
+    channels: tuple[ChannelRef, ...] | None = Field(
+        None, min_length=1, description="Channels that may show tissue. By default, all."
+    )
+    contrast: float = Field(
+        0.03,
+        gt=0,
+        lt=1,
+        description="Least difference from the glass, as a share of the glass's level. "
+        "Lower it for very pale tissue.",
+    )
+    dust_area_um2: float = Field(
+        10_000.0, ge=0, description="Isolated pieces smaller than this are dust. 0 keeps them all."
+    )
+
+    def check(self, info: ImageInfo) -> None:
+        """Refuse a stack that is not flat, and unknown channels."""
+        super().check(info)
+        for channel in self.channels or ():
+            info.channel_index(channel)
+
+    def measure(self, image: Image, results: Mapping[str, Earlier], tiles: Tiles) -> Result:
+        """Label the pieces, and measure each."""
+        info = image.info
+        mask, brightfield = self._find(image, tiles)
+        ids, areas = pieces(mask)
+        ids = ids.astype(np.min_scalar_type(len(areas) - 1))
+        labels = Enlarged(ids, 2**info.overview_level, (info.shape.y, info.shape.x))
+        objects = _measure_pieces(labels, info.pixel_area_um2)
+        area_px = int(objects["area_px"].sum())
+        totals = {
+            "count": len(objects),
+            "area_px": area_px,
+            "area_um2": area_px * info.pixel_area_um2,
+            "fraction": area_px / (info.shape.y * info.shape.x),
+        }
+        modality = "brightfield" if brightfield else "fluorescence"
+        fitted = {"modality": modality, "level": info.overview_level}
+        return Result(totals=[totals], objects=objects, labels=labels, fitted=fitted)
+
+    def _find(self, image: Image, tiles: Tiles) -> tuple[Array, bool]:
+        """Return the mask at the overview's level, and whether the image is brightfield."""
+        info = image.info
+        count = len(self.channels or info.channels)
+        held = list(self._planes(image, tiles)) if count <= CHANNELS_AT_ONCE else None
+        grey = np.asarray(sum(held or self._planes(image, tiles))) / count
+        scanned = ~find_padding(grey)
+        brightfield = self._is_brightfield(info, grey, scanned)
+        signal = np.zeros_like(scanned)
+        for plane in held or self._planes(image, tiles):
+            signal |= self._signal(plane, scanned, info, brightfield=brightfield)
+        speck_px = self._speck_px(info, int(scanned.sum()), brightfield=brightfield)
+        return outline(signal, scanned, speck_px=speck_px, brightfield=brightfield), brightfield
+
+    def _planes(self, image: Image, tiles: Tiles) -> Iterator[Array]:
+        """Yield each channel's overview, holding only a few at once."""
+        channels = self.channels or range(image.info.shape.c)
+        for first in range(0, len(channels), CHANNELS_AT_ONCE):
+            some = channels[first : first + CHANNELS_AT_ONCE]
+            for plane in tiles.load(image.channels(some, level=image.info.overview_level)):
+                yield np.nan_to_num(plane.astype(np.float32), posinf=0, neginf=0)
+
+    def _is_brightfield(self, info: ImageInfo, grey: Array, scanned: Array) -> bool:
+        stated = info.modality if self.modality == "auto" else self.modality
+        if stated:
+            return stated == "brightfield"
+        return info.shape.c in (1, 3) and is_brightfield(grey, scanned, rgb=info.rgb)
+
+    def _signal(self, plane: Array, scanned: Array, info: ImageInfo, *, brightfield: bool) -> Array:
+        reach_px = BLUR_REACH_PX / 2**info.overview_level
+        if brightfield:
+            return stained(plane, scanned, contrast=self.contrast, blur_reach_px=reach_px)
+        quantum = 1e-4 * float(np.abs(plane).max()) if np.dtype(info.dtype).kind == "f" else 1
+        return glowing(
+            plane, scanned, contrast=self.contrast, blur_reach_px=reach_px, quantum=quantum
+        )
+
+    def _speck_px(self, info: ImageInfo, scanned_px: int, *, brightfield: bool) -> float:
+        """Return the area, in overview pixels, below which a piece may be dust."""
+        pixel_um2 = info.pixel_area_um2 * 4**info.overview_level
+        is_slide = scanned_px * pixel_um2 >= SMALLEST_SLIDE_UM2
+        # In a fluorescent field of view, a lone speck is as likely to be the cell of interest.
+        if self.dust_area_um2 == 0 or not (brightfield or is_slide):
+            return 0
+        return float(np.fmin(self.dust_area_um2 / pixel_um2, LARGEST_SPECK_SHARE * scanned_px))
+
+
+def _measure_pieces(labels: Enlarged, pixel_area_um2: float) -> pd.DataFrame:
+    """Return each piece's area and centre at full resolution, where the last blocks are cut."""
+    starts = [np.arange(0, side, labels.factor) for side in labels.shape]
+    heights, widths = (
+        np.diff(each, append=side) for each, side in zip(starts, labels.shape, strict=True)
+    )
+    ids, weights = labels.coarse.ravel(), np.outer(heights, widths)
+    y, x = (starts[0] + (heights - 1) / 2)[:, None], starts[1] + (widths - 1) / 2
+    area_px, y_sum, x_sum = (np.bincount(ids, (weights * each).ravel())[1:] for each in (1, y, x))
+    return pd.DataFrame(
+        {
+            "label": np.arange(1, len(area_px) + 1),
+            "y_px": y_sum / area_px,
+            "x_px": x_sum / area_px,
+            "area_px": area_px.astype(np.int64),
+            "area_um2": area_px * pixel_area_um2,
+        }
+    )
