@@ -1,0 +1,65 @@
+"""The squares of the focus map, and sums over them that any chunking adds up alike."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tqdist.raster import Array, Enlarged, Window
+
+SQUARES_PER_SIDE = 64
+SMALLEST_SQUARE_PX = 4
+LARGEST_SQUARE_PX = 256
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Squares counted from pixel (0, 0); the last of each row and column may be cut short."""
+
+    image_shape: tuple[int, int]
+    side_px: int
+
+    @classmethod
+    def over(cls, height: int, width: int) -> "Grid":
+        """Return the grid that suits an image: its squares' side is a power of two."""
+        side_px = 2 ** ((max(height, width) - 1) // SQUARES_PER_SIDE).bit_length()
+        return cls((height, width), min(max(side_px, SMALLEST_SQUARE_PX), LARGEST_SQUARE_PX))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """How many rows and columns of squares there are."""
+        return Window.covering(self.image_shape).coarsen(self.side_px).shape
+
+    def sums(self, values: Array, window: Window) -> Array:
+        """Return the sum in each square that a window touches, from the window's values."""
+        top, left = (start % self.side_px for start in (window.y0, window.x0))
+        bands = np.split(values, range(self.side_px - top, len(values), self.side_px))
+        rows = np.stack([band.sum(axis=0, dtype=np.float64) for band in bands])
+        lefts = np.arange(-left, values.shape[1], self.side_px).clip(min=0)
+        return np.add.reduceat(rows, lefts, axis=1)
+
+    def areas_px(self) -> Array:
+        """Return each square's area."""
+        return np.outer(*(np.diff(edges) for edges in self._edges()))
+
+    def centres_px(self) -> tuple[Array, Array]:
+        """Return the y of each row's centre, and the x of each column's."""
+        y, x = ((edges[:-1] + edges[1:] - 1) / 2 for edges in self._edges())
+        return y, x
+
+    def covered_px(self, mask: Enlarged) -> Array:
+        """Return how many pixels of each square a mask covers."""
+        covered = (mask.coarse != 0).astype(np.float64)
+        for edges in self._edges():
+            # Sums up to each edge, where the last block counts only as far as the edge.
+            block, rest = np.divmod(edges, mask.factor)
+            padded = np.pad(covered, ((0, 1), (0, 0)))
+            before = (padded.cumsum(axis=0) - padded)[block] * mask.factor
+            covered = np.diff(before + padded[block] * rest[:, None], axis=0).T
+        return covered
+
+    def enlarge(self, values: Array) -> Enlarged:
+        """Return one value per square as a full-resolution raster."""
+        return Enlarged(values, self.side_px, self.image_shape)
+
+    def _edges(self) -> list[Array]:
+        return [np.append(np.arange(0, side, self.side_px), side) for side in self.image_shape]
