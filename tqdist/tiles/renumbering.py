@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -23,7 +23,7 @@ class Lookup(NamedTuple):
         if highest <= ids.size:
             dense = np.zeros(highest + 1, self.new.dtype)
             dense[self.old] = self.new
-            return np.asarray(dense.take(ids))
+            return cast(Array, dense.take(ids))
         at = np.searchsorted(self.old, ids).clip(max=len(self.old) - 1)
         return np.where(self.old[at] == ids, self.new[at], self.new.dtype.type(0))
 

@@ -1,0 +1,1 @@
+"""Autofluorescence removal (AFid)."""
