@@ -1,6 +1,10 @@
 """A scan as the rest of tqdist knows it: its files, without opening them."""
 
+from pydantic import Field
+
 from tqdist.image import Frozen
+from tqdist.location import Entry, Location
+from tqdist.scans.web import Access, Web, locate
 
 
 class ScanFile(Frozen):
@@ -12,6 +16,34 @@ class ScanFile(Frozen):
     stamp: str
     """Changes when the file is rewritten: the time in ns on disk, or the ETag."""
     modified_s: float
+    channel: str | None = None
+    """The channel that this file holds, where a pattern joins one file per channel."""
+    is_tree: bool = False
+    """Whether this stands for a whole Zarr folder, whose files are too many to record."""
+    access: Access = Field(Access(), exclude=True, repr=False)
+    """Travels to workers, but is never dumped, shown or compared."""
+
+    @classmethod
+    def at(cls, location: Location, entry: Entry) -> "ScanFile":
+        """Return the file that a listing describes."""
+        return cls(
+            url=location.url,
+            size=entry.size,
+            stamp=entry.stamp,
+            modified_s=entry.modified_s,
+            access=location.access if isinstance(location, Web) else Access(),
+        )
+
+    @property
+    def name(self) -> str:
+        """The last part of the URL."""
+        return self.location.name
+
+    @property
+    def location(self) -> Location:
+        """Where the file can be read."""
+        place = locate(self.url)
+        return Web(place.url, self.access) if isinstance(place, Web) else place
 
 
 class Scan(Frozen):
@@ -22,8 +54,9 @@ class Scan(Frozen):
     stem: str
     """What its image is named after: the file's name without its format's suffix."""
     files: tuple[ScanFile, ...]
+    """The first one decides the format."""
 
     @property
     def name(self) -> str:
         """The last part of the URL, for messages."""
-        return self.url.rpartition("/")[2]
+        return locate(self.url).name

@@ -1,0 +1,171 @@
+"""Finds the scans among files and folders, from names and listings alone."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from natsort import natsorted, ns
+
+from tqdist.errors import RequestError
+from tqdist.location import Entry, Listing, Location
+from tqdist.scans.grouping import group_files, with_companions
+from tqdist.scans.pattern import compile_pattern
+from tqdist.scans.readers import reader_named, stem_of
+from tqdist.scans.scan import Scan, ScanFile
+from tqdist.scans.trees import ZARR_MARKERS, tree_file
+from tqdist.scans.web import Web, locate
+
+STORE_MARKER = ".tqdist"
+_SYSTEM_FOLDERS = {"__macosx", "@eadir", "#recycle", "$recycle.bin", "system volume information"}
+
+
+@dataclass
+class Found:
+    """What some files and folders hold."""
+
+    scans: list[Scan] = field(default_factory=list)
+    """In natural order, without repeats."""
+    ignored: list[str] = field(default_factory=list)
+    """The URLs of what is not a scan."""
+    folders: list[str] = field(default_factory=list)
+    """The URLs of sub-folders that are not part of any scan. They were not searched."""
+
+
+def find_scans(where: Sequence[str], *, channels_from: str | None = None) -> Found:
+    """Return the scans among files, folders and URLs, without opening any image.
+
+    A file that is named outright is a scan, whatever its suffix. Files whose names fit
+    `channels_from`, such as `{image}_{channel}.tif`, are joined into one scan per image.
+    """
+    pattern = None if channels_from is None else compile_pattern(channels_from)
+    found = Found()
+    named: dict[str, ScanFile] = {}
+    for location in map(locate, map(os.fspath, where)):
+        if isinstance(location, Web) and (tree := _web_tree(location)):
+            found.scans.append(tree)
+        elif entry := location.stat():
+            _add_named(named, ScanFile.at(location, entry))
+        else:
+            _search(location, pattern, found)
+    for scan in found.scans:
+        for file in scan.files:
+            named.pop(file.url, None)
+    found.scans += group_files(list(named.values()), pattern)
+    return _tidy(found)
+
+
+def refresh(scan: Scan) -> Scan | None:
+    """Return a scan with its files as they are now, or None if it has gone."""
+    first = scan.files[0]
+    if first.is_tree:
+        return _tree_scan(first.location)
+    if first.location.parent.url == scan.url:
+        folder = locate(scan.url)
+        return _series_scan(folder, folder.list().files)
+    files = [
+        file.model_copy(update={key: getattr(entry, key) for key in Entry._fields[1:]})
+        for file in scan.files
+        if (entry := file.location.stat())
+    ]
+    if not files or (first.url == scan.url != files[0].url):
+        return None
+    reader = reader_named(first.name)
+    if reader and reader.companions and first.channel is None:
+        files = with_companions(files[0])
+    return scan.model_copy(update={"files": tuple(files)})
+
+
+def _add_named(named: dict[str, ScanFile], file: ScanFile) -> None:
+    known = named.setdefault(file.url, file)
+    if known.access.query != file.access.query and known != file:
+        raise RequestError(
+            f"Two different files are both at {file.url}, told apart only by what follows the "
+            "'?', which tqdist never records. Download them under different names."
+        )
+
+
+def _search(folder: Location, pattern: re.Pattern[str] | None, found: Found) -> None:
+    listing = folder.list()
+    if not any(listing) and not folder.exists():
+        raise RequestError(f"There is no file or folder at {folder}.")
+    if _is_store(listing):
+        raise RequestError(f"{folder} is a tqdist store. Give the scans that it was made from.")
+    if _is_tree(listing) and (tree := _tree_scan(folder)):
+        found.scans.append(tree)
+        return
+    series = _series_scan(folder, listing.files)
+    files = [ScanFile.at(folder / e.name, e) for e in listing.files if _is_single(e.name)]
+    scans = group_files(files, pattern) + ([series] if series else [])
+    found.scans += scans
+    prefix = (folder / "").url
+    claimed = {
+        file.url.removeprefix(prefix).partition("/")[0] for scan in scans for file in scan.files
+    }
+    found.ignored += [prefix + e.name for e in listing.files if e.name not in claimed]
+    for name in listing.folders:
+        if name not in claimed:
+            _sort_folder(folder / name, found)
+
+
+def _sort_folder(folder: Location, found: Found) -> None:
+    """Count a sub-folder as a scan, as something to ignore, or as a folder of its own."""
+    if folder.name.startswith(".") or folder.name.lower() in _SYSTEM_FOLDERS:
+        found.ignored.append(folder.url)
+        return
+    try:
+        listing = folder.list()
+    except PermissionError:  # Such as lost+found. Whoever searches it will be told.
+        listing = Listing([], [])
+    scan = None
+    if _is_store(listing):
+        found.ignored.append(folder.url)
+        return
+    if _is_tree(listing):
+        scan = _tree_scan(folder)
+    elif not listing.folders and not any(_is_single(entry.name) for entry in listing.files):
+        scan = _series_scan(folder, listing.files)
+    if scan:
+        found.scans.append(scan)
+    else:
+        found.folders.append(folder.url)
+
+
+def _is_store(listing: Listing) -> bool:
+    return STORE_MARKER in listing.folders or any(e.name == STORE_MARKER for e in listing.files)
+
+
+def _is_tree(listing: Listing) -> bool:
+    return any(entry.name in ZARR_MARKERS for entry in listing.files)
+
+
+def _is_single(name: str) -> bool:
+    reader = reader_named(name)
+    return reader is not None and not reader.in_series
+
+
+def _tree_scan(folder: Location) -> Scan | None:
+    file = tree_file(folder)
+    return file and Scan(url=folder.url, stem=stem_of(folder.name, folder=True), files=(file,))
+
+
+def _web_tree(location: Web) -> Scan | None:
+    return _tree_scan(location) if ".zarr" in location.url.lower() else None
+
+
+def _series_scan(folder: Location, entries: list[Entry]) -> Scan | None:
+    """Return a folder's DICOM files as one scan: their names do not say which belong together."""
+    members = [e for e in entries if (reader := reader_named(e.name)) and reader.in_series]
+    files = tuple(ScanFile.at(folder / entry.name, entry) for entry in sorted(members))
+    return Scan(url=folder.url, stem=folder.name, files=files) if files else None
+
+
+def _tidy(found: Found) -> Found:
+    by_url = {scan.url: scan for scan in found.scans}
+    scans = [by_url[url] for url in sorted(by_url)]
+    used = {file.url for scan in scans for file in scan.files}
+    return Found(
+        natsorted(scans, key=lambda scan: (scan.stem, scan.url), alg=ns.IGNORECASE),
+        natsorted(set(found.ignored) - used),
+        natsorted(set(found.folders) - by_url.keys()),
+    )

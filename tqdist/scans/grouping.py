@@ -1,0 +1,63 @@
+"""Decides, by their names, which files make one scan."""
+
+import re
+from collections import defaultdict
+
+from natsort import natsorted, ns
+
+from tqdist.location import Location
+from tqdist.scans.readers import reader_named, stem_of
+from tqdist.scans.scan import Scan, ScanFile
+from tqdist.scans.trees import is_litter
+
+
+def group_files(files: list[ScanFile], pattern: re.Pattern[str] | None) -> list[Scan]:
+    """Return the scans that these files make, with the companions that their formats name."""
+    sets = [with_companions(file) for file in natsorted(files, key=lambda file: file.url)]
+    claimed = {file.url for members in sets for file in members[1:]}
+    scans: list[Scan] = []
+    channels: dict[tuple[Location, str], list[ScanFile]] = defaultdict(list)
+    families: dict[tuple[Location, str], list[ScanFile]] = defaultdict(list)
+    for first, *others in sets:
+        if first.url in claimed:
+            continue
+        folder, reader = first.location.parent, reader_named(first.name)
+        match = pattern.fullmatch(first.name) if pattern and not others else None
+        if match and match["image"] and match["channel"]:
+            file = first.model_copy(update={"channel": match["channel"]})
+            channels[folder, match["image"]].append(file)
+        elif reader and reader.family:
+            families[folder, reader.family(first.name)].append(first)
+        else:
+            scans.append(_scan(first, *others))
+    scans += [_joined(folder, image, files) for (folder, image), files in channels.items()]
+    return scans + [scan for files in families.values() for scan in _family(files)]
+
+
+def with_companions(file: ScanFile) -> list[ScanFile]:
+    """Return a file, then those of its companion files that exist."""
+    reader = reader_named(file.name)
+    files = [file]
+    for place in reader.companions(file) if reader and reader.companions else ():
+        if entry := place.stat():
+            files.append(ScanFile.at(place, entry))
+        else:
+            entries = sorted(entry for entry in place.walk() if not is_litter(entry.name))
+            files += [ScanFile.at(place / entry.name, entry) for entry in entries]
+    return files
+
+
+def _scan(*files: ScanFile) -> Scan:
+    return Scan(url=files[0].url, stem=stem_of(files[0].name), files=files)
+
+
+def _joined(folder: Location, image: str, files: list[ScanFile]) -> Scan:
+    # The URL names no one file, so that it stays the same when another channel arrives.
+    ordered = natsorted(files, key=lambda file: file.channel, alg=ns.IGNORECASE)
+    return Scan(url=(folder / f"{image}*").url, stem=image, files=tuple(ordered))
+
+
+def _family(files: list[ScanFile]) -> list[Scan]:
+    """Return the scans of files that may share one image, which only their headers can tell."""
+    reader = reader_named(files[0].name)
+    return [_scan(*files), *(() if reader and reader.in_series else map(_scan, files[1:]))]

@@ -1,0 +1,27 @@
+"""What a scan holds, as a short text."""
+
+import xxhash
+
+from tqdist.scans.scan import Scan, ScanFile
+from tqdist.scans.streams import COPY_BYTES, open_stream
+from tqdist.scans.trees import tree_entries
+
+
+def content_hash(scan: Scan) -> str:
+    """Return a hash of a scan's bytes. Moving, renaming or touching the scan leaves it alone."""
+    digest = xxhash.xxh3_128()
+    for file in scan.files:
+        for role, part in _parts(file):
+            digest.update(f"{role}\0{part.size}\0".encode(errors="surrogateescape"))
+            with open_stream(part) as stream:
+                while block := stream.read(COPY_BYTES):
+                    digest.update(block)
+    return digest.hexdigest()
+
+
+def _parts(file: ScanFile) -> list[tuple[str, ScanFile]]:
+    """Return each real file, with the part of its name that gives its bytes their meaning."""
+    if not file.is_tree:
+        return [(file.channel or "", file)]
+    root = file.location
+    return [(entry.name, ScanFile.at(root / entry.name, entry)) for entry in tree_entries(root)]

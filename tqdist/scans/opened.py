@@ -1,0 +1,91 @@
+"""The open files of one scan, as its reader sees them."""
+
+from contextlib import ExitStack
+from functools import cached_property
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+from tqdist.errors import InputError
+from tqdist.location import Local
+from tqdist.scans.scan import Scan, ScanFile
+from tqdist.scans.streams import LocalCopy, open_stream
+
+if TYPE_CHECKING:
+    from tifffile import TiffFile
+
+_TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+
+
+class Opened(ExitStack):
+    """A scan's open files. Whatever a reader enters here is closed with them."""
+
+    def __init__(self, scan: Scan) -> None:
+        super().__init__()
+        self.scan, self.file = scan, scan.files[0]
+
+    def part(self, file: ScanFile) -> "Opened":
+        """Open another file as a scan of its own, to be closed with this one."""
+        return self.enter_context(Opened(Scan(url=file.url, stem=file.name, files=(file,))))
+
+    def named(self, *suffixes: str) -> bool:
+        """Return whether the first file's name ends in one of these lower-case suffixes."""
+        return self.file.name.lower().endswith(suffixes)
+
+    @cached_property
+    def stream(self) -> BinaryIO:
+        """The first file."""
+        return self.enter_context(open_stream(self.file))
+
+    def read(self, offset: int, length: int) -> bytes:
+        """Return bytes of the first file, which must all be there."""
+        self.stream.seek(offset)
+        data = self.stream.read(max(0, min(length, self.file.size - offset)))
+        if len(data) != length:
+            raise cut_off(self.file, offset + length)
+        return data
+
+    @cached_property
+    def head(self) -> bytes:
+        """The first file's first bytes, which hold the signature of most formats."""
+        return b"" if self.file.is_tree else self.read(0, min(256, self.file.size))
+
+    @property
+    def is_tiff(self) -> bool:
+        """Whether the first file is built on TIFF."""
+        return self.head.startswith(_TIFF_MAGIC)
+
+    @cached_property
+    def tiff(self) -> "TiffFile":
+        """The first file as a TIFF, whose first page is known to be whole."""
+        from tqdist.scans.tiff.structure import open_tiff
+
+        return open_tiff(self)
+
+    @cached_property
+    def path(self) -> Path:
+        """The first file on disk, beside its companions. A remote scan is downloaded for this."""
+        if isinstance(location := self.file.location, Local):
+            return location.path
+        self._copy = LocalCopy.of(self.scan)
+        return self._copy.path
+
+
+def cut_off(file: ScanFile, needed_bytes: int | None = None) -> InputError:
+    """Return the error for a file that ends too soon."""
+    needs = f", but its contents reach to {needed_bytes:,}" if needed_bytes else ""
+    return InputError(
+        f"{file.name} is cut off: it has {file.size:,} bytes{needs}. "
+        "Copy it again from the microscope"
+    )
+
+
+def import_extra(module: str, extra: str) -> Any:
+    """Import an optional library, or give the command that installs it."""
+    try:
+        return import_module(module)
+    except ImportError:
+        raise InputError(
+            f"this format needs the `{extra}` extra. In tqdist's source folder, "
+            f'run: pip install ".[{extra}]"'
+        ) from None

@@ -1,0 +1,111 @@
+"""Opens a scan as lazy images that any worker can read."""
+
+import errno
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from math import prod
+
+import numpy as np
+
+from tqdist.errors import InputError
+from tqdist.image import Image, ImageInfo, Source
+from tqdist.raster import Array, Window
+from tqdist.scans.caches import DecodedPlanes, OpenScans
+from tqdist.scans.joining import join_channels
+from tqdist.scans.opened import Opened
+from tqdist.scans.readers import reader_for
+from tqdist.scans.scan import Scan
+from tqdist.scans.scene import Scene
+
+
+def open_scan(scan: Scan) -> list[Image]:
+    """Return one image per scene, with level 0 alone, reading only headers.
+
+    The list is empty for a file that only holds planes of another OME-TIFF's image. A fault
+    of the scan, now or when its pixels are read, is an InputError. One that may pass is an OSError.
+    """
+    with _blame(scan), OPEN_SCANS.borrow(scan, afresh=True) as scenes:
+        infos = [scene.describe() for scene in scenes]
+        return [
+            Image(info, (ScanSource(scan, index, scenes[index], info),))
+            for index, info in enumerate(infos)
+        ]
+
+
+class ScanSource(Source):
+    """One scene's pixels. It holds only a description, and opens the scan where it is read."""
+
+    def __init__(self, scan: Scan, index: int, scene: Scene, info: ImageInfo) -> None:
+        self.scan, self.index = scan, index
+        self.shape, self.dtype = info.shape, np.dtype(info.dtype)
+        self.grain = (int(scene.piece[0]), int(scene.piece[1]))
+        self.channel_grain = int(scene.samples)
+
+    def read(self, t: int, z: int, channels: Sequence[int], window: Window) -> Array:
+        """Return a (channel, y, x) array, decoding each piece that it needs once."""
+        places = [divmod(channel, self.channel_grain) for channel in channels]
+        groups = {group for group, _ in places}
+        if len(groups) == 1 and [sample for _, sample in places] == [*range(self.channel_grain)]:
+            return self._group(t, z, places[0][0], window)
+        pixels = np.empty((len(places), *window.shape), self.dtype)
+        for group in sorted(groups):
+            samples = self._group(t, z, group, window)
+            for position, (owner, sample) in enumerate(places):
+                if owner == group:
+                    pixels[position] = samples[sample]
+        return pixels
+
+    def _group(self, t: int, z: int, group: int, window: Window) -> Array:
+        whole = Window.covering(self.shape)
+        if self.grain != whole.shape or window == whole:
+            return self._decode(t, z, group, window)
+        size_bytes = prod(whole.shape) * self.channel_grain * self.dtype.itemsize
+        key, decode = (
+            (self.scan, self.index, t, z, group),
+            partial(self._decode, t, z, group, whole),
+        )
+        # A view would keep the whole plane alive, unseen by the cache and by Dask.
+        return DECODED_PLANES.get(key, size_bytes, decode)[:, *window.slices].copy()
+
+    def _decode(self, t: int, z: int, group: int, window: Window) -> Array:
+        with _blame(self.scan), OPEN_SCANS.borrow(self.scan) as scenes:
+            pixels = scenes[self.index].read(t, z, group, window)
+            if pixels.shape != (self.channel_grain, *window.shape):
+                raise InputError("its pixels do not have the size that its header gives")
+            return np.ascontiguousarray(pixels, self.dtype)
+
+
+def _scenes_of(opened: Opened) -> list[Scene]:
+    if opened.file.channel is None:
+        return reader_for(opened).scenes(opened)
+    return join_channels(opened, opened.scan.files)
+
+
+OPEN_SCANS = OpenScans(_scenes_of)
+DECODED_PLANES = DecodedPlanes()
+
+
+@contextmanager
+def _blame(scan: Scan) -> Iterator[None]:
+    """Report whatever goes wrong as this scan's fault, unless it may pass."""
+    try:
+        yield
+    except Exception as error:
+        if passing := _passing_cause(error):
+            raise passing from None
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        if not isinstance(error, InputError):
+            cause = f"it is damaged, cut off or of an unsupported kind ({cause or repr(error)})"
+        raise InputError(f"Cannot read {scan.name}: {cause}.") from error
+
+
+def _passing_cause(error: BaseException | None) -> BaseException | None:
+    """Return the fault of the disk, network or memory behind an error, if there is one."""
+    while error is not None:
+        # Libraries raise OSError for bad data too: with no number, or on seeking to nonsense.
+        numbered = isinstance(error, OSError) and error.errno not in (None, errno.EINVAL)
+        if numbered or isinstance(error, ConnectionError | TimeoutError | MemoryError):
+            return error
+        error = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+    return None

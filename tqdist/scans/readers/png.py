@@ -1,0 +1,82 @@
+"""PNG, which decodes only whole. Its pixel size is a screen's, and is not used."""
+
+import struct
+from functools import partial
+
+import numpy as np
+
+from tqdist.errors import InputError
+from tqdist.image import Shape
+from tqdist.raster import Array, Window
+from tqdist.scans.blending import blend, white
+from tqdist.scans.opened import Opened, cut_off
+from tqdist.scans.readers import Reader
+from tqdist.scans.scene import Scene, hex_color
+
+_HAS_PALETTE, _HAS_COLOR = 1, 2
+
+
+def _scenes(opened: Opened) -> list[Scene]:
+    width, height, bits, kind = struct.unpack(">IIBB", opened.read(16, 10))
+    chunks = _leading_chunks(opened)
+    if b"acTL" in chunks:
+        raise InputError("it is an animation. Export its frames as a TIFF stack")
+    tail_bytes = min(opened.file.size, 2**16)
+    if b"IEND" not in opened.read(opened.file.size - tail_bytes, tail_bytes):
+        raise cut_off(opened.file)
+    palette = np.frombuffer(chunks.get(b"PLTE", b""), np.uint8).reshape(-1, 3)
+    keeps_indices = bool(kind & _HAS_PALETTE) and _is_lookup_table(palette)
+    rgb = bool(kind & _HAS_COLOR) and not keeps_indices
+    scene = Scene(
+        Shape(1, 3 if rgb else 1, 1, height, width),
+        np.dtype(np.uint16 if bits == 16 else np.uint8),
+        partial(_read_indices if keeps_indices else _read, opened),
+        samples=3 if rgb else 1,
+        rgb=rgb,
+        colors=[hex_color(*palette[-1])] if keeps_indices else (),
+    )
+    return [scene]
+
+
+def _leading_chunks(opened: Opened) -> dict[bytes, bytes]:
+    """Return the chunks that come before the pixels, with the content of the palette alone."""
+    chunks, offset = {}, 8
+    while True:
+        length, name = struct.unpack(">I4s", opened.read(offset, 8))
+        if name == b"IDAT":
+            return chunks
+        if not name.isalpha():
+            raise InputError("its header is damaged. Copy it again")
+        chunks[name] = opened.read(offset + 8, length) if name == b"PLTE" else b""
+        offset += length + 12
+
+
+def _is_lookup_table(palette: Array) -> bool:
+    """Tell a smooth display ramp, whose indices are measurements, from a picture's colours."""
+    return len(palette) == 256 and bool(np.abs(np.diff(palette.astype(int), axis=0)).max() <= 16)
+
+
+def _read(opened: Opened, t: int, z: int, group: int, window: Window) -> Array:
+    from imagecodecs import png_decode
+
+    pixels = np.atleast_3d(png_decode(opened.read(0, opened.file.size))).transpose(2, 0, 1)
+    if len(pixels) in (2, 4):
+        pixels = blend(pixels, on_white=_is_bright(pixels))
+    return pixels[:, *window.slices]
+
+
+def _is_bright(pixels: Array) -> bool:
+    """Return whether what can be seen is brightfield, so that the rest should be white."""
+    sample = pixels[:, :: 1 + pixels.shape[1] // 512, :: 1 + pixels.shape[2] // 512]
+    seen = sample[:-1, sample[-1] > 0]
+    return not seen.size or bool(np.median(seen) > white(pixels.dtype) / 4)
+
+
+def _read_indices(opened: Opened, t: int, z: int, group: int, window: Window) -> Array:
+    from PIL.PngImagePlugin import PngImageFile
+
+    opened.stream.seek(0)
+    return np.asarray(PngImageFile(opened.stream))[None, *window.slices]
+
+
+READER = Reader("PNG", (".png",), lambda opened: opened.head.startswith(b"\x89PNG"), _scenes)

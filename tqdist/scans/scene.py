@@ -1,0 +1,142 @@
+"""What a reader says about one scene, and how that becomes an image's description."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import inf, prod
+from typing import Any, Literal
+
+import numpy as np
+
+from tqdist.errors import InputError
+from tqdist.image import Channel, ImageInfo, PixelSize, Shape
+from tqdist.raster import Array, Window
+
+MAX_SIDE_PX = 2**20
+MAX_PLANE_PX = 2**37
+MAX_PLANES = 2**22
+MAX_CHANNELS = 4096
+MAX_IMAGE_BYTES = 8 * 2**40
+MAX_PIECE_BYTES = 2 * 2**30
+"""The most that a tile, strip or frame may hold, since each is decoded whole."""
+
+Modality = Literal["brightfield", "fluorescence"]
+_RGB = (("red", "FF0000"), ("green", "00FF00"), ("blue", "0000FF"))
+
+
+@dataclass(frozen=True)
+class Scene:
+    """One image of an opened scan. Blank names and sizes that are not positive mean unknown."""
+
+    shape: Shape
+    dtype: np.dtype[Any]
+    read: Callable[[int, int, int, Window], Array]
+    """`read(t, z, group, window)` gives the (sample, y, x) pixels of one group of channels."""
+    samples: int = 1
+    """How many channels make a group, decoded together: 3 for interleaved RGB."""
+    grain: tuple[int, int] | None = None
+    """Height and width of the pieces that are decoded whole. None stands for the whole plane."""
+    name: str = ""
+    rgb: bool = False
+    """Whether the channels are red, green and blue, perhaps several times over."""
+    channel_names: Sequence[str | None] = ()
+    """One for each channel, or with `rgb` one for each three."""
+    colors: Sequence[str | None] = ()
+    pixel_size_um: tuple[float | None, float | None, float | None] = (None, None, None)
+    """Along z, y and x."""
+    origin_um: tuple[float, float] = (0.0, 0.0)
+    time_step_s: float | None = None
+    modality: Modality | None = None
+
+    @property
+    def piece(self) -> tuple[int, int]:
+        """Height and width of the smallest piece that can be decoded."""
+        height, width = self.grain or self.shape[-2:]
+        return min(height, self.shape.y), min(width, self.shape.x)
+
+    def describe(self) -> ImageInfo:
+        """Return the image's description, or refuse a scene that is past the limits."""
+        _check_limits(self)
+        shape = Shape(*map(int, self.shape))
+        z, y, x = map(_known, self.pixel_size_um, shape[2:])
+        return ImageInfo(
+            name=self.name.strip(),
+            shape=shape,
+            dtype="uint8" if self.dtype.kind == "b" else self.dtype.name,
+            channels=_channels(self),
+            pixel_size_um=PixelSize(z=z, y=y, x=x),
+            origin_um=self.origin_um,
+            time_step_s=_known(self.time_step_s, shape.t),
+            rgb=self.rgb and shape.c == 3,
+            modality=self.modality,
+        )
+
+
+def hex_color(red: int, green: int, blue: int) -> str | None:
+    """Return a display colour from 8-bit parts. Black, which would hide the channel, is none."""
+    return f"{red:02X}{green:02X}{blue:02X}" if red or green or blue else None
+
+
+def _known(step: float | None, length: int) -> float | None:
+    return float(step) if step and 0 < step < inf and length > 1 else None
+
+
+def _channels(scene: Scene) -> tuple[Channel, ...]:
+    count = scene.shape.c
+    names, colors = list(scene.channel_names), list(scene.colors)
+    if scene.rgb:
+        colors = [color for _, color in _RGB] * (count // 3)
+        if count == 3 and (len(names) != 3 or not all(names)):
+            names = [name for name, _ in _RGB]
+        elif len(names) != count:
+            stems = (name or f"channel_{i}" for i, name in enumerate(_padded(names, count // 3)))
+            names = [f"{stem} {letter}" for stem in stems for letter in "RGB"]
+    given = (" ".join((name or "").split()) for name in _padded(names, count))
+    unique = _unique([name or f"channel_{index}" for index, name in enumerate(given)])
+    pairs = zip(unique, _padded(colors, count), strict=True)
+    return tuple(Channel(name=name, color=color) for name, color in pairs)
+
+
+def _padded(values: list[str | None], count: int) -> list[str | None]:
+    return (values + [None] * count)[:count]
+
+
+def _unique(names: list[str]) -> list[str]:
+    """Give repeats a number, as in the DAPI of each cycle: DAPI, DAPI_2, DAPI_3."""
+    given = {name.casefold() for name in names}
+    chosen: dict[str, str] = {}
+    for name in names:
+        candidate, number = name, 1
+        while candidate.casefold() in chosen or (number > 1 and candidate.casefold() in given):
+            number += 1
+            candidate = f"{name}_{number}"
+        chosen[candidate.casefold()] = candidate
+    return list(chosen.values())
+
+
+def check_shape(shape: Shape, itemsize: int = 1) -> None:
+    """Refuse a size that no microscope writes, before anything is allocated for it."""
+    t, c, z, y, x = map(int, shape)
+    claim = f"its header claims {x:,} x {y:,} pixels with c={c:,}, z={z:,} and t={t:,}"
+    if min(shape) < 1:
+        raise InputError(f"{claim}, which is no image. The file is damaged")
+    for size, limit, unit in (
+        (max(y, x), MAX_SIDE_PX, "pixels a side"),
+        (y * x, MAX_PLANE_PX, "pixels a plane"),
+        (c, MAX_CHANNELS, "channels"),
+        (t * c * z, MAX_PLANES, "planes"),
+        (t * c * z * y * x * itemsize, MAX_IMAGE_BYTES, "bytes"),
+    ):
+        if size > limit:
+            raise InputError(f"{claim}, past the limit of {limit:,} {unit}. It may be damaged")
+
+
+def _check_limits(scene: Scene) -> None:
+    if scene.dtype.kind not in "buif":
+        raise InputError(f"its pixels are {scene.dtype}, not real numbers. Export intensities")
+    check_shape(scene.shape, scene.dtype.itemsize)
+    size = prod(map(int, scene.grain or scene.piece)) * scene.samples * scene.dtype.itemsize
+    if size > MAX_PIECE_BYTES:
+        raise InputError(
+            f"it can only be decoded {size / 2**30:,.1f} GiB at a time, past the limit of "
+            f"{MAX_PIECE_BYTES // 2**30} GiB. Export it as a tiled TIFF"
+        )

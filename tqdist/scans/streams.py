@@ -1,0 +1,112 @@
+"""A scan's files as seekable streams, wherever they lie."""
+
+import errno
+import io
+import os
+import shutil
+import tempfile
+import threading
+import weakref
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from tqdist.location import S3, Local
+from tqdist.scans.scan import Scan, ScanFile
+from tqdist.scans.web import Web
+
+BLOCK_BYTES = 64 * 2**10
+"""Headers are fetched in blocks this small. Longer reads fetch exactly what they ask for."""
+COPY_BYTES = 8 * 2**20
+
+
+def open_stream(file: ScanFile) -> BinaryIO:
+    """Open a file for reading."""
+    location = file.location
+    if isinstance(location, Local):
+        return location.path.open("rb")
+    return io.BufferedReader(_Remote(file), buffer_size=1)
+
+
+class _Remote(io.RawIOBase):
+    def __init__(self, file: ScanFile) -> None:
+        self.location, self.size, self.name = file.location, file.size, file.name
+        self.position = 0
+        self.fault: OSError | None = None
+        self.block = lru_cache(maxsize=64)(self._block)
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        position = int(offset) + (0, self.position, self.size)[whence]
+        if position < 0:
+            raise OSError(errno.EINVAL, "Negative position")
+        self.position = position
+        return position
+
+    def readall(self) -> bytes:
+        return self.read(max(0, self.size - self.position)) or b""
+
+    def readinto(self, buffer: Any) -> int:
+        # Libraries take a failed read for the end of the file. Failing again exposes that.
+        if self.fault:
+            raise self.fault
+        view = memoryview(buffer).cast("B")
+        start, stop = self.position, min(self.position + len(view), self.size)
+        if stop <= start:
+            return 0
+        if stop - start > BLOCK_BYTES:
+            data = self._fetch(start, stop)
+        else:
+            index, skip = divmod(start, BLOCK_BYTES)
+            data = self.block(index)[skip : skip + stop - start]
+        view[: len(data)] = data
+        self.position += len(data)
+        return len(data)
+
+    def _block(self, index: int) -> bytes:
+        return self._fetch(index * BLOCK_BYTES, min((index + 1) * BLOCK_BYTES, self.size))
+
+    def _fetch(self, start: int, stop: int) -> bytes:
+        try:
+            if isinstance(self.location, Web):
+                data = self.location.read_range(start, stop)
+            else:
+                assert isinstance(self.location, S3)
+                with self.location.client() as client:
+                    data = bytes(client.get_range(self.location.key, start=start, end=stop))
+            if len(data) != stop - start:
+                raise ConnectionError(f"{self.location} changed while it was being read.")
+        except OSError as error:
+            self.fault = error if error.errno else ConnectionError(str(error))
+            raise self.fault from None
+        return data
+
+
+class LocalCopy:
+    """A remote scan in a temporary folder, which goes when its last reader does."""
+
+    _copies: "weakref.WeakValueDictionary[Scan, LocalCopy]" = weakref.WeakValueDictionary()
+    _lock = threading.Lock()
+
+    def __init__(self, scan: Scan) -> None:
+        folder = Path(tempfile.mkdtemp(prefix="tqdist-scan-"))
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        root = scan.files[0].location.parent.url
+        paths = [folder / file.url.removeprefix(f"{root}/") for file in scan.files]
+        for file, path in zip(scan.files, paths, strict=True):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with open_stream(file) as stream, path.open("wb") as copy:
+                shutil.copyfileobj(stream, copy, COPY_BYTES)
+        self.path = paths[0]
+
+    @classmethod
+    def of(cls, scan: Scan) -> "LocalCopy":
+        """Return this process's copy of a scan, downloading it if there is none."""
+        with cls._lock:
+            copy = cls._copies[scan] = cls._copies.get(scan) or cls(scan)
+        return copy

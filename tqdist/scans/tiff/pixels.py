@@ -1,0 +1,114 @@
+"""Reads windows of TIFF pages, decoding only the tiles or strips that they touch."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from tifffile import TiffPage
+
+from tqdist.raster import Array, Window
+from tqdist.scans.opened import Opened
+from tqdist.scans.tiff.structure import is_raw
+
+RUN_BYTES = 8 * 2**20
+"""Neighbouring tiles are fetched together up to this size, which saves remote requests."""
+GAP_BYTES = 4096
+
+
+@dataclass(frozen=True)
+class Plane:
+    """Where one plane of interleaved samples is stored."""
+
+    opened: Opened
+    page: TiffPage
+    layer: int = 0
+    """Which of the planes that share a page: separate samples, or an ImageJ stack's frames."""
+
+    @property
+    def grain(self) -> tuple[int, int]:
+        """Height and width of what is decoded at once."""
+        page = self.page
+        if page.is_tiled:
+            return page.tilelength, page.tilewidth
+        return 1 if is_raw(page) else page.rowsperstrip, page.imagewidth
+
+    def read(self, window: Window, fill: float) -> Array:
+        """Return (sample, y, x) pixels, with `fill` where a tile was never written."""
+        page = self.page
+        pixels = np.empty((page.shaped[-1], *window.shape), page.dtype)
+        for piece, decoded in self._rows(window) if is_raw(page) else self._segments(window):
+            part = piece.clip(window)
+            target = pixels[:, *part.within(window)]
+            if decoded is None:
+                target[...] = fill
+            else:
+                target[...] = decoded[part.within(piece)].transpose(2, 0, 1)
+        return pixels
+
+    def _rows(self, window: Window) -> Iterator[tuple[Window, Array | None]]:
+        page = self.page
+        *_, height, width, samples = page.shaped
+        dtype: np.dtype[Any] = np.dtype(page.dtype).newbyteorder(page.parent.byteorder)
+        row_bytes = width * samples * dtype.itemsize
+        first = page.dataoffsets[0] + self.layer * height * row_bytes
+        rows = Window(window.y0, window.y1, 0, width)
+        for band in rows.split(max(1, RUN_BYTES // row_bytes), width):
+            data = self.opened.read(first + band.y0 * row_bytes, band.shape[0] * row_bytes)
+            yield band, np.frombuffer(data, dtype).reshape(*band.shape, samples)
+
+    def _segments(self, window: Window) -> Iterator[tuple[Window, Array | None]]:
+        page, (height, width) = self.page, self.grain
+        down, across = -(-page.imagelength // height), -(-page.imagewidth // width)
+        pieces = {}
+        for part in window.split(height, width):
+            row, column = part.y0 // height, part.x0 // width
+            whole = Window(row * height, (row + 1) * height, column * width, (column + 1) * width)
+            pieces[(self.layer * down + row) * across + column] = whole
+        for index, data in self._stored(list(pieces)):
+            yield pieces[index], None if data is None else decode_segment(page, index, data)
+
+    def _stored(self, indices: Sequence[int]) -> Iterator[tuple[int, bytes | None]]:
+        """Yield each segment's bytes, reading runs of neighbours at a stroke."""
+        offsets, counts = self.page.dataoffsets, self.page.databytecounts
+        runs: list[list[int]] = []
+        start = end = 0
+        for index in sorted(indices, key=offsets.__getitem__):
+            offset, stop = offsets[index], offsets[index] + counts[index]
+            if not (offset and counts[index]):
+                yield index, None
+                continue
+            if not runs or not 0 <= offset - end <= GAP_BYTES or stop - start > RUN_BYTES:
+                runs.append([])
+                start = offset
+            runs[-1].append(index)
+            end = stop
+        for run in runs:
+            start = offsets[run[0]]
+            data = self.opened.read(start, offsets[run[-1]] + counts[run[-1]] - start)
+            for index in run:
+                yield index, data[offsets[index] - start : offsets[index] - start + counts[index]]
+
+
+def decode_segment(page: TiffPage, index: int, data: bytes) -> Array:
+    """Return one tile or strip as (y, x, sample), in red, green and blue if it has colour."""
+    # Through the page, since JPEG tiles share tables and may be RGB without saying so.
+    decoded = page.decode(data, index, jpegtables=page.jpegtables, jpegheader=page.jpegheader)[0]
+    assert decoded is not None
+    return _to_rgb(decoded[0]) if _stays_ycbcr(page, data) else decoded[0]
+
+
+def _stays_ycbcr(page: TiffPage, data: bytes) -> bool:
+    """Return whether the decoder leaves luma and chroma as they are stored."""
+    if page.shaped[-1] != 3 or page.dtype != np.uint8:
+        return False
+    return page.compression == 33003 or (page.photometric == 6 and page.compression in _LOSSLESS)
+
+
+_LOSSLESS = (1, 5, 8, 32773, 32946, 50000)
+
+
+def _to_rgb(ycbcr: Array) -> Array:
+    import cv2
+
+    return cv2.cvtColor(np.ascontiguousarray(ycbcr[..., [0, 2, 1]]), cv2.COLOR_YCrCb2RGB)

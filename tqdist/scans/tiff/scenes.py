@@ -1,0 +1,139 @@
+"""Makes a scene from TIFF pages."""
+
+from collections.abc import Sequence
+from math import prod
+
+import numpy as np
+from tifffile import TiffPage, TiffPageSeries
+
+from tqdist.errors import InputError
+from tqdist.image import Shape
+from tqdist.raster import Array, Window
+from tqdist.scans.blending import blend, white
+from tqdist.scans.opened import Opened, cut_off
+from tqdist.scans.scene import Modality, Scene, check_shape, hex_color
+from tqdist.scans.tiff.pixels import Plane
+from tqdist.scans.tiff.structure import check_pixels, check_tags, is_raw
+
+_RGB, _PALETTE, _CMYK, _YCBCR = 2, 3, 5, 6
+_PREMULTIPLIED, _ALPHA = 1, 2
+_UM_PER_RESOLUTION_UNIT = {2: 25400.0, 3: 1e4, 4: 1e3, 5: 1.0}
+COARSEST_PIXEL_UM = 40.0
+"""Resolution tags coarser than this (635 dpi) are a screen's or a printer's, not a microscope's."""
+
+
+def checked(opened: Opened, page: TiffPage) -> Plane:
+    """Return a page's first plane, once all its pixels are known to be there."""
+    check_tags(opened, page)
+    check_pixels(opened, page)
+    return Plane(opened, page)
+
+
+def scene_of(
+    pages: Sequence[Plane], sizes: dict[str, int], modality: Modality | None = None
+) -> Scene:
+    """Return the scene of pages that run through `sizes`, such as {"z": 5, "c": 2}, last fastest.
+
+    The samples of each page count as channels too.
+    """
+    page = pages[0].page
+    _check_alike(pages)
+    layers, _, height, width, interleaved = page.shaped
+    alpha = _alpha(page)
+    samples = interleaved - bool(alpha)
+    rgb = page.photometric in (_RGB, _YCBCR) and layers * samples == 3
+    dtype = np.dtype(page.dtype)
+    on_white = modality == "brightfield" or (rgb and modality is None)
+    fill = white(dtype, page.bitspersample) if on_white else 0
+
+    def read(t: int, z: int, group: int, window: Window) -> Array:
+        channel, layer = divmod(group, layers)
+        place = {"t": t, "c": channel, "z": z}
+        plane = pages[np.ravel_multi_index([place[axis] for axis in sizes], [*sizes.values()])]
+        pixels = Plane(plane.opened, plane.page, plane.layer * layers + layer).read(window, fill)
+        if alpha:
+            return blend(pixels, on_white=on_white, premultiplied=alpha == _PREMULTIPLIED)
+        return pixels
+
+    t, c, z = (sizes.get(axis, 1) for axis in "tcz")
+    return Scene(
+        Shape(t, c * layers * samples, z, height, width),
+        dtype,
+        read,
+        samples=samples,
+        grain=pages[0].grain,
+        rgb=rgb,
+        colors=[_palette_color(page)] if c == 1 else (),
+        pixel_size_um=(None, *resolution_um(page)),
+        modality=modality,
+    )
+
+
+def series_planes(opened: Opened, series: TiffPageSeries) -> list[Plane]:
+    """Return the pages of a tifffile series, where one page may stand for a run of frames."""
+    first = series.keyframe
+    count = prod(series.shape) // max(1, first.size)
+    check_shape(Shape(1, 1, count, first.imagelength, first.imagewidth))
+    if series.is_truncated or (len(series) < count and is_raw(first)):
+        checked(opened, first)
+        if (end := first.dataoffsets[0] + count * first.nbytes) > opened.file.size:
+            raise cut_off(opened.file, end)
+        return [Plane(opened, first, layer) for layer in range(count)]
+    pages = [checked(opened, page.aspage()) for page in series if page is not None]
+    if len(pages) < count:
+        raise missing_planes(opened, len(pages), count)
+    return pages[:count]
+
+
+def missing_planes(opened: Opened, found: int, declared: int) -> InputError:
+    """Return the error for a stack that has fewer planes than it declares."""
+    return InputError(
+        f"{opened.file.name} holds {found:,} of the {declared:,} planes that it declares. "
+        "It is cut off, or its acquisition was stopped early"
+    )
+
+
+def resolution_um(page: TiffPage) -> tuple[float | None, float | None]:
+    """Return the y and x pixel size that the resolution tags give, if it is a microscope's."""
+    factor = _UM_PER_RESOLUTION_UNIT.get(page.resolutionunit, 0.0)
+    y, x = (step * factor for step in resolution_steps(page))
+    return (y, x) if min(y, x) > 0 and max(y, x) < COARSEST_PIXEL_UM else (None, None)
+
+
+def resolution_steps(page: TiffPage) -> tuple[float, float]:
+    """Return the y and x pixel size in the tags' own unit; 0 where they give none."""
+    x_ratio = page.tags.valueof(282, (0, 0))
+    y, x = (
+        ratio[1] / ratio[0] if isinstance(ratio, tuple) and ratio[0] else 0.0
+        for ratio in (page.tags.valueof(283, x_ratio), x_ratio)
+    )
+    return y, x
+
+
+def _check_alike(pages: Sequence[Plane]) -> None:
+    first = pages[0].page
+    if first.imagedepth > 1:
+        raise InputError("its pages are volumes. Export it as OME-TIFF")
+    if first.photometric == _CMYK or first.photometric in (8, 9, 10):
+        raise InputError(f"its colours are {first.photometric.name}, for print. Export it as RGB")
+    if any((p.page.shaped, p.page.dtype) != (first.shaped, first.dtype) for p in pages):
+        raise InputError("its planes differ in size or pixel type. Export them separately")
+
+
+def _alpha(page: TiffPage) -> int:
+    """Return the kind of a colour page's alpha sample, or 0 if every sample is data.
+
+    tifffile marks the last of any four channels as alpha, so the mark alone proves nothing.
+    """
+    if page.photometric != _RGB or page.shaped[-1] != 4 or not page.extrasamples:
+        return 0
+    kind = int(page.extrasamples[0])
+    return kind if kind == _PREMULTIPLIED or (kind == _ALPHA and page.dtype == np.uint8) else 0
+
+
+def _palette_color(page: TiffPage) -> str | None:
+    """Return the colour of a palette that runs from black to one colour."""
+    palette = page.colormap if page.photometric == _PALETTE else None
+    if palette is None or palette.ndim != 2 or palette[:, 0].any():
+        return None
+    return hex_color(*(palette[:, -1] >> (8 if palette.max() > 255 else 0)))
