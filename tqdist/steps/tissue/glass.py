@@ -9,6 +9,7 @@ from tqdist.steps.tissue.shapes import grow, rim, smooth, touching
 STRAIGHT_RUN_PX = 12
 FIT_SAMPLES_PER_SIDE = 96
 SD_PER_MAD = 1.4826
+MOST_SAMPLES = 50_000
 
 
 def find_padding(plane: Array) -> Array:
@@ -45,25 +46,40 @@ def outskirts(scanned: Array) -> Array:
     return rim(scanned, max(1, 0.08 * min(scanned.shape)))
 
 
-def is_brightfield(grey: Array, scanned: Array, *, rgb: bool) -> bool:
-    """Return whether the image's background is light."""
+def is_brightfield(grey: Array, scanned: Array, *, rgb: bool, least_level: float) -> bool:
+    """Return whether the image's background is light. Lit glass is at least `least_level`."""
     smoothed = smooth(grey, 1)
-    background = np.median(smoothed[outskirts(scanned)])
+    background = np.median(sample(smoothed, outskirts(scanned)))
     darkest, lightest = np.percentile(smoothed[scanned], (0.01, 99.99))
+    if lightest < least_level:
+        return False
     if rgb:  # A field full of dark stain is still far lighter than fluorescence's black.
-        return bool(background > 0.3 * lightest)
-    return bool(lightest - background < background - darkest)
+        return bool(background > 0.25 * lightest)
+    # Noise alone spreads both ways alike, so a tie goes to the level.
+    return bool(lightest - background < (background - darkest) * (1.5 if least_level else 1))
 
 
-def noise_sd(plane: Array, where: Array) -> float:
-    """Return the SD of white noise that would explain the finest detail in a region.
+def sample(plane: Array, where: Array) -> Array:
+    """Return enough of a region's values, evenly spread, for a median."""
+    values: Array = plane[where]
+    return values[:: 1 + len(values) // MOST_SAMPLES]
 
-    It is read from a band a few pixels wide, since compression smooths single pixels.
-    """
-    impulse = np.pad(np.ones((1, 1), np.float32), 12)
-    gain = np.linalg.norm(smooth(impulse, 1) - smooth(impulse, 2))
-    detail = (smooth(plane, 1) - smooth(plane, 2))[where]
-    return float(SD_PER_MAD * np.median(np.abs(detail)) / gain)
+
+def spread(values: Array) -> float:
+    """Return the SD of values about zero, ignoring outliers."""
+    return float(SD_PER_MAD * np.median(np.abs(values)))
+
+
+def noise_sd(plane: Array, where: Array, sigma_px: float) -> float:
+    """Return the SD of white noise that would explain a region's detail at one scale."""
+    impulse = np.pad(np.ones((1, 1), np.float32), int(8 * sigma_px))
+    gain = float(np.linalg.norm(detail(impulse, sigma_px)))
+    return spread(sample(detail(plane, sigma_px), where)) / gain
+
+
+def detail(plane: Array, sigma_px: float) -> Array:
+    """Return the difference between blurs of `sigma_px` and of twice that."""
+    return np.asarray(smooth(plane, sigma_px) - smooth(plane, 2 * sigma_px))
 
 
 def glass_surface(smoothed: Array, seeds: Array, scanned: Array, tolerance: float) -> Array:
@@ -73,7 +89,7 @@ def glass_surface(smoothed: Array, seeds: Array, scanned: Array, tolerance: floa
     """
     step = max(1, max(smoothed.shape) // FIT_SAMPLES_PER_SIDE)
     y, x = (np.linspace(-1, 1, side, dtype=np.float32) for side in smoothed.shape)
-    level = float(np.median(smoothed[seeds]))
+    level = float(np.median(sample(smoothed, seeds)))
     values, allowed = smoothed[::step, ::step] - level, scanned[::step, ::step]
     design = np.stack(np.broadcast_arrays(*_quadratic(y[::step, None], x[::step])), axis=-1)
     # Where tissue hides most of the glass, the penalty keeps the surface level.

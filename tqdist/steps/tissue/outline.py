@@ -1,5 +1,8 @@
 """From the pixels that differ from the glass to pieces of tissue."""
 
+from dataclasses import dataclass
+
+import cv2
 import numpy as np
 
 from tqdist.raster import Array
@@ -10,43 +13,60 @@ CRACK = 0.004
 NEIGHBOURHOOD = 0.05
 SOLID_PIECE = 0.01
 MOST_DUST = 0.005
-MOST_GLOWING_SPECKS = 12
+
+MANY_PIECES = 12
+MARGIN_PX = 3
 LARGEST_HOLE = 0.15
+"""As a share of the piece around it. Anything larger is a lumen."""
 
 
-def outline(signal: Array, scanned: Array, *, speck_px: float, brightfield: bool) -> Array:
-    """Return the tissue: tight around solid pieces, and generous around scattered cells.
+@dataclass(frozen=True)
+class Outliner:
+    """Draws tightly around solid pieces, and generously around scattered cells."""
 
-    Pieces under `speck_px` are dust if they lie far from solid tissue, or are all there is.
-    """
-    side_px = float(np.sqrt(scanned.sum()))
-    near_px = NEIGHBOURHOOD * side_px
-    joined = close(signal, max(1.5, CRACK * side_px))
-    labels, areas_px = pieces(joined)
-    if _is_only_dust(areas_px[1:], speck_px, side_px**2, brightfield=brightfield):
-        return np.zeros_like(signal)
-    if _is_scattered(areas_px[1:], speck_px, side_px**2):
-        tissue = fill_holes(grow(close(joined, near_px), max(3, near_px / 4)), 1)
-    else:
-        sizeable = (areas_px >= max(speck_px, 1))[labels]
-        near = np.bincount(labels[grow(sizeable, near_px / 2)], minlength=len(areas_px)) > 0
-        tissue = fill_holes(joined & near[labels], LARGEST_HOLE)
-    return scanned if _fills_the_field(tissue, scanned, near_px) else tissue & scanned
+    scanned: Array
+    speck_px: float
+    """Smaller pieces are dust, if they lie far from solid tissue or are all there is."""
+    brightfield: bool
+    whole_slide: bool
 
+    def outline(self, signal: Array) -> Array:
+        """Return the tissue, given the pixels that differ from the glass."""
+        field_px = int(self.scanned.sum())
+        near_px = NEIGHBOURHOOD * field_px**0.5
+        joined = close(signal, max(1.5, CRACK * field_px**0.5))
+        labels, areas_px = pieces(joined)
+        if self._is_only_dust(areas_px[1:], field_px):
+            return np.zeros_like(signal)
+        if self._is_scattered(areas_px[1:], field_px):
+            tissue = fill_holes(grow(close(joined, near_px), max(MARGIN_PX, near_px / 4)), 1)
+        else:
+            around = grow((areas_px >= max(self.speck_px, 1))[labels], near_px / 2)
+            kept = np.bincount(labels[around], minlength=len(areas_px)) > 0
+            tissue = fill_holes(joined & kept[labels], LARGEST_HOLE)
+            if len(areas_px) > MANY_PIECES and not (self.brightfield or self.whole_slide):
+                tissue = grow(tissue, MARGIN_PX)  # These are cells, whose dim rims count too.
+        return self.scanned if self._fills_the_field(tissue, near_px) else tissue & self.scanned
 
-def _is_only_dust(areas_px: Array, speck_px: float, field_px: float, *, brightfield: bool) -> bool:
-    few = brightfield or len(areas_px) <= MOST_GLOWING_SPECKS
-    return bool(few and (areas_px < speck_px).all() and areas_px.sum() < MOST_DUST * field_px)
+    def _is_only_dust(self, areas_px: Array, field_px: int) -> bool:
+        few = self.brightfield or len(areas_px) < MANY_PIECES
+        small = (areas_px < self.speck_px).all() and areas_px.sum() < MOST_DUST * field_px
+        return bool(few and small)
 
+    def _is_scattered(self, areas_px: Array, field_px: int) -> bool:
+        if self.speck_px and len(areas_px) < MANY_PIECES:
+            return False
+        solid = areas_px >= ((self.whole_slide and self.speck_px) or SOLID_PIECE * field_px)
+        return bool(areas_px[solid].sum() < 0.5 * areas_px.sum())
 
-def _is_scattered(areas_px: Array, speck_px: float, field_px: float) -> bool:
-    solid = areas_px >= SOLID_PIECE * field_px
-    return bool(
-        areas_px[solid].sum() < 0.5 * areas_px.sum()
-        and (len(areas_px) > MOST_GLOWING_SPECKS or speck_px == 0)
-    )
-
-
-def _fills_the_field(tissue: Array, scanned: Array, near_px: float) -> bool:
-    """Return whether tissue runs off the image all round, so that its gaps are not glass."""
-    return bool(grow(tissue, near_px / 2)[rim(scanned, 1)].mean() > 0.75)
+    def _fills_the_field(self, tissue: Array, near_px: float) -> bool:
+        """Return whether tissue runs off the image all round, so that its gaps are not glass."""
+        edge = rim(self.scanned, 1)
+        if self.whole_slide:
+            return bool(tissue[edge].mean() > 0.9)
+        rows, columns = np.nonzero(tissue & edge)
+        if not len(rows):
+            return False
+        # The cut edges of cells, all round a field, span it; a strip of tissue does not.
+        span_px = cv2.contourArea(cv2.convexHull(np.stack([rows, columns], 1).astype(np.int32)))
+        return bool(span_px > 0.65 * self.scanned.sum())

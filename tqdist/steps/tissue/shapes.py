@@ -1,4 +1,4 @@
-"""Binary morphology whose cost does not grow with the radius."""
+"""Morphology on the masks of an overview."""
 
 import cv2
 import numpy as np
@@ -7,12 +7,18 @@ from scipy import ndimage as ndi
 from tqdist.raster import Array
 
 EIGHT_NEIGHBOURS = np.ones((3, 3), bool)
+WIDEST_DILATION_PX = 14
+"""Beyond this radius a distance transform is quicker."""
 
 
 def grow(mask: Array, radius_px: float) -> Array:
     """Return the pixels within a radius of the mask."""
     if not mask.any():
         return mask
+    if radius_px <= WIDEST_DILATION_PX:
+        offsets = np.arange(-int(radius_px), int(radius_px) + 1)
+        disc = np.hypot(offsets[:, None], offsets) <= radius_px
+        return cv2.dilate(mask.view(np.uint8), disc.view(np.uint8)) > 0
     distance = cv2.distanceTransform((~mask).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
     return distance <= radius_px
 

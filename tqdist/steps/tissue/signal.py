@@ -1,55 +1,101 @@
-"""Which pixels of one channel differ from the glass."""
+"""Which pixels of one channel differ from the glass.
+
+Glass has to prove itself: where the supposed glass has texture, the whole field is tissue.
+"""
+
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
 from tqdist.raster import Array
-from tqdist.steps.tissue.glass import commonest, glass_surface, noise_sd, outskirts
+from tqdist.steps.tissue.glass import (
+    commonest,
+    detail,
+    glass_surface,
+    noise_sd,
+    sample,
+    spread,
+)
 from tqdist.steps.tissue.shapes import grow, smooth, touching
 
 NOISE_MULTIPLE = 6.0
 """White noise passes this many SDs in one pixel of a thousand million."""
+GRAIN_SIGMA_PX = 0.6
 SPOT_SIGMA_PX = 1.0
 GLOW_SIGMA_PX = 3.0
+TEXTURE_SIGMA_PX = 2.0
+TEXTURE_GAIN = 0.0946
+"""The SD of `detail` at that scale, in white noise whose SD is 1."""
 
 
-def stained(plane: Array, scanned: Array, *, contrast: float, blur_reach_px: float) -> Array:
-    """Return where a brightfield channel is darker than the glass by a share of its light."""
-    smoothed, band = smooth(plane, SPOT_SIGMA_PX), outskirts(scanned)
-    lightest = float(np.percentile(smoothed[band], 98))
-    light = band & (smoothed >= lightest - 0.12 * abs(lightest))
-    noise = _after_smoothing(noise_sd(plane, light), SPOT_SIGMA_PX)
-    threshold = max(contrast * abs(lightest), NOISE_MULTIPLE * noise)
-    seeds = band & (np.abs(smoothed - commonest(smoothed[light], threshold / 4)) <= threshold / 2)
-    darkness = glass_surface(smoothed, seeds, scanned, threshold / 2) - smoothed
-    found = scanned & (darkness > threshold)
-    return found & ~_blurred_fringe(darkness, found, blur_reach_px)
+@dataclass(frozen=True)
+class Search:
+    """Where and how to look, in the overview of one image."""
+
+    scanned: Array
+    """Everything but padding."""
+    outskirts: Array
+    contrast: float
+    """The least difference from the glass, as a share of the glass's level."""
+    blur_reach_px: float
+
+    def stained(self, plane: Array) -> Array:
+        """Return where a brightfield channel is darker than the glass."""
+        smoothed = smooth(plane, SPOT_SIGMA_PX)
+        lightest = float(np.percentile(sample(smoothed, self.outskirts), 98))
+        light = self.outskirts & (smoothed >= lightest - 0.12 * abs(lightest))
+        noise = noise_sd(plane, light, GRAIN_SIGMA_PX)
+        least = self.contrast * abs(lightest)
+        threshold = max(least, _noise_limit(noise, SPOT_SIGMA_PX))
+        faint = max(0.4 * least, 0.6 * _noise_limit(noise, SPOT_SIGMA_PX))
+        level = commonest(sample(smoothed, light), faint / 2)
+        seeds = light & (np.abs(smoothed - level) <= faint)
+        darkness = glass_surface(smoothed, seeds, self.scanned, faint) - smoothed
+        # Paler tissue counts where it adjoins tissue that is beyond doubt.
+        found = touching(self.scanned & (darkness > faint), darkness > threshold)
+        if self._is_textured(plane, found, noise, least):
+            return self.scanned
+        return found & ~_blurred_fringe(darkness, found, self.blur_reach_px)
+
+    def glowing(self, plane: Array, quantum: float) -> Array:
+        """Return where a fluorescence channel is brighter than the glass: spots, or a faint glow.
+
+        `quantum` is the step between the values that the image can hold.
+        """
+        smoothed = smooth(plane, GLOW_SIGMA_PX)
+        quartile = np.percentile(sample(smoothed, self.outskirts), 25)
+        darkest = self.outskirts & (smoothed <= quartile)
+        # Compression smooths single pixels, and here no floor would make up for it.
+        noise = noise_sd(plane, darkest, SPOT_SIGMA_PX)
+        least = max(self.contrast * abs(float(quartile)), quantum / 2)
+        threshold = max(least, _noise_limit(noise, GLOW_SIGMA_PX))
+        surface = glass_surface(smoothed, darkest, self.scanned, threshold / 2)
+        glow = self.scanned & (smoothed - surface > threshold)
+        if (glass := self.scanned & ~glow).any():
+            noise = max(noise, noise_sd(plane, glass, SPOT_SIGMA_PX))
+        if self._is_textured(plane, glow, noise, least):
+            return self.scanned
+        excess = smooth(plane, SPOT_SIGMA_PX) - surface
+        # Noise near black is lopsided, so single spots need a wider berth.
+        limit = max(2 * least, 1.3 * _noise_limit(noise, SPOT_SIGMA_PX))
+        spots = self.scanned & (excess > limit)
+        fringe = _blurred_fringe(smoothed - surface, glow, self.blur_reach_px + 2 * GLOW_SIGMA_PX)
+        spots &= ~_blurred_fringe(excess, spots, self.blur_reach_px)
+        return np.asarray(spots | (glow & ~fringe))
+
+    def _is_textured(self, plane: Array, found: Array, noise: float, least: float) -> bool:
+        """Return whether what was not found has more detail than noise would give it."""
+        glass = self.scanned & ~grow(found | ~self.scanned, 4)
+        if not glass.any():
+            return True
+        texture = spread(sample(detail(plane, TEXTURE_SIGMA_PX), glass))
+        return texture > max(1.5 * TEXTURE_GAIN * noise, least / 4)
 
 
-def glowing(
-    plane: Array, scanned: Array, *, contrast: float, blur_reach_px: float, quantum: float
-) -> Array:
-    """Return where a fluorescence channel is brighter than the glass: spots, or a faint glow.
-
-    `quantum` is the step between the values that the image can hold.
-    """
-    smoothed, band = smooth(plane, GLOW_SIGMA_PX), outskirts(scanned)
-    darkest = band & (smoothed <= np.percentile(smoothed[band], 25))
-    noise, level = noise_sd(plane, darkest), float(np.median(smoothed[darkest]))
-    least = max(contrast * abs(level), quantum / 2)
-    threshold = max(least, NOISE_MULTIPLE * _after_smoothing(noise, GLOW_SIGMA_PX))
-    surface = glass_surface(smoothed, darkest, scanned, threshold / 2)
-    glow = scanned & (smoothed - surface > threshold)
-    if (glass := scanned & ~glow).any():
-        noise = max(noise, noise_sd(plane, glass))
-    excess = smooth(plane, SPOT_SIGMA_PX) - surface
-    spots = excess > max(2 * least, NOISE_MULTIPLE * _after_smoothing(noise, SPOT_SIGMA_PX))
-    found = glow | (scanned & spots)
-    return found & ~_blurred_fringe(excess, found, blur_reach_px + 3 * GLOW_SIGMA_PX)
-
-
-def _after_smoothing(noise: float, sigma_px: float) -> float:
-    return float(noise / (2 * np.sqrt(np.pi) * sigma_px))
+def _noise_limit(noise: float, sigma_px: float) -> float:
+    """Return the level that white noise does not reach after a Gaussian blur."""
+    return float(NOISE_MULTIPLE * noise / (2 * np.sqrt(np.pi) * sigma_px))
 
 
 def _blurred_fringe(strength: Array, found: Array, reach_px: float) -> Array:
@@ -59,6 +105,9 @@ def _blurred_fringe(strength: Array, found: Array, reach_px: float) -> Array:
     Pale tissue levels off behind an edge of its own, which stops the fringe.
     """
     side = 2 * int(reach_px + 1) + 1
-    low = strength < 0.4 * cv2.dilate(strength, np.ones((side, side), np.uint8))
-    hollow = cv2.Laplacian(smooth(strength, 1), cv2.CV_32F, borderType=cv2.BORDER_REFLECT) > 0
-    return touching(~found | (low & hollow & grow(~found, reach_px + 1)), ~found)
+    low = strength < 0.45 * cv2.dilate(strength, np.ones((side, side), np.uint8))
+    smoothed = smooth(strength, 1)
+    slope = np.hypot(*(cv2.Sobel(smoothed, -1, *axis, scale=1 / 8) for axis in ((0, 1), (1, 0))))
+    hollow = cv2.Laplacian(smoothed, -1) > 0
+    foot = low & hollow & (strength < slope * (1 + reach_px / 2)) & grow(~found, reach_px + 1)
+    return touching(~found | foot, ~found)

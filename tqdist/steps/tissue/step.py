@@ -10,16 +10,17 @@ from pydantic import Field
 from tqdist.image import ChannelRef, Image, ImageInfo
 from tqdist.raster import Array, Enlarged
 from tqdist.steps.base import Earlier, Result, Step
-from tqdist.steps.tissue.glass import find_padding, is_brightfield
-from tqdist.steps.tissue.outline import outline
-from tqdist.steps.tissue.shapes import pieces
-from tqdist.steps.tissue.signal import glowing, stained
+from tqdist.steps.tissue.glass import find_padding, is_brightfield, outskirts
+from tqdist.steps.tissue.outline import Outliner
+from tqdist.steps.tissue.shapes import pieces, rim
+from tqdist.steps.tissue.signal import Search
 from tqdist.tiles import Tiles
 
 BLUR_REACH_PX = 12
 LARGEST_SPECK_SHARE = 0.001
 SMALLEST_SLIDE_UM2 = 2000.0**2
 CHANNELS_AT_ONCE = 4
+DIMMEST_8_BIT_GLASS = 128
 
 
 class Tissue(Step):
@@ -79,11 +80,22 @@ class Tissue(Step):
         grey = np.asarray(sum(held or self._planes(image, tiles))) / count
         scanned = ~find_padding(grey)
         brightfield = self._is_brightfield(info, grey, scanned)
+        search = Search(
+            scanned, outskirts(scanned), self.contrast, BLUR_REACH_PX / 2**info.overview_level
+        )
         signal = np.zeros_like(scanned)
         for plane in held or self._planes(image, tiles):
-            signal |= self._signal(plane, scanned, info, brightfield=brightfield)
-        speck_px = self._speck_px(info, int(scanned.sum()), brightfield=brightfield)
-        return outline(signal, scanned, speck_px=speck_px, brightfield=brightfield), brightfield
+            signal |= (
+                search.stained(plane)
+                if brightfield
+                else search.glowing(plane, _quantum(plane, info))
+            )
+            if signal[scanned].all():
+                break
+        mask = self._outliner(info, scanned, brightfield=brightfield).outline(signal)
+        is_island = scanned.mean() < 0.5 and not scanned[rim(np.ones_like(scanned), 1)].any()
+        # A small featureless rectangle on pure black or white is the specimen, not a blank scan.
+        return scanned if is_island and not mask.any() else mask, brightfield
 
     def _planes(self, image: Image, tiles: Tiles) -> Iterator[Array]:
         """Yield each channel's overview, holding only a few at once."""
@@ -97,25 +109,28 @@ class Tissue(Step):
         stated = info.modality if self.modality == "auto" else self.modality
         if stated:
             return stated == "brightfield"
-        return info.shape.c in (1, 3) and is_brightfield(grey, scanned, rgb=info.rgb)
-
-    def _signal(self, plane: Array, scanned: Array, info: ImageInfo, *, brightfield: bool) -> Array:
-        reach_px = BLUR_REACH_PX / 2**info.overview_level
-        if brightfield:
-            return stained(plane, scanned, contrast=self.contrast, blur_reach_px=reach_px)
-        quantum = 1e-4 * float(np.abs(plane).max()) if np.dtype(info.dtype).kind == "f" else 1
-        return glowing(
-            plane, scanned, contrast=self.contrast, blur_reach_px=reach_px, quantum=quantum
+        least_level = DIMMEST_8_BIT_GLASS if info.dtype == "uint8" else 0
+        return info.shape.c <= 3 and is_brightfield(
+            grey, scanned, rgb=info.rgb, least_level=least_level
         )
 
-    def _speck_px(self, info: ImageInfo, scanned_px: int, *, brightfield: bool) -> float:
-        """Return the area, in overview pixels, below which a piece may be dust."""
+    def _outliner(self, info: ImageInfo, scanned: Array, *, brightfield: bool) -> Outliner:
         pixel_um2 = info.pixel_area_um2 * 4**info.overview_level
-        is_slide = scanned_px * pixel_um2 >= SMALLEST_SLIDE_UM2
+        whole_slide = scanned.sum() * pixel_um2 >= SMALLEST_SLIDE_UM2 or (
+            np.isnan(pixel_um2) and info.overview_level > 1
+        )
+        speck_px = float(
+            np.fmin(self.dust_area_um2 / pixel_um2, LARGEST_SPECK_SHARE * scanned.sum())
+        )
         # In a fluorescent field of view, a lone speck is as likely to be the cell of interest.
-        if self.dust_area_um2 == 0 or not (brightfield or is_slide):
-            return 0
-        return float(np.fmin(self.dust_area_um2 / pixel_um2, LARGEST_SPECK_SHARE * scanned_px))
+        if self.dust_area_um2 == 0 or not (brightfield or whole_slide):
+            speck_px = 0
+        return Outliner(scanned, speck_px, brightfield, whole_slide)
+
+
+def _quantum(plane: Array, info: ImageInfo) -> float:
+    """Return the smallest difference in a channel that can mean anything."""
+    return 1e-4 * float(np.abs(plane).max()) if np.dtype(info.dtype).kind == "f" else 1
 
 
 def _measure_pieces(labels: Enlarged, pixel_area_um2: float) -> pd.DataFrame:
