@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,9 +23,9 @@ class Lookup(NamedTuple):
         if highest <= ids.size:
             dense = np.zeros(highest + 1, self.new.dtype)
             dense[self.old] = self.new
-            return cast(Array, dense.take(ids))
+            return dense.take(ids)
         at = np.searchsorted(self.old, ids).clip(max=len(self.old) - 1)
-        return np.where(self.old[at] == ids, self.new[at], self.new.dtype.type(0))
+        return np.asarray(np.where(self.old[at] == ids, self.new[at], 0), self.new.dtype)
 
 
 class Renumbered(Raster):
