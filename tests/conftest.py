@@ -1,8 +1,16 @@
 import os
+import shutil
 from pathlib import Path
+from uuid import uuid4
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from tests.servers import PrefectServer, S3Server
+
+# No test may reach a developer's own Prefect server or cloud account.
+for name in [name for name in os.environ if name.startswith(("AWS_", "PREFECT_"))]:
+    del os.environ[name]
 
 settings.register_profile(
     "seeded",
@@ -28,3 +36,40 @@ def data():
     """The folder of real files with their right answers."""
     require(DATA.is_dir(), "../shared/data")
     return DATA
+
+
+@pytest.fixture(scope="session")
+def s3_server(tmp_path_factory):
+    require(shutil.which("minio"), "minio on PATH")
+    with S3Server(tmp_path_factory.mktemp("s3")) as server:
+        yield server
+
+
+@pytest.fixture
+def s3(s3_server, monkeypatch):
+    """A fresh `s3://` prefix on a loopback server, with the AWS_* variables set for it."""
+    for name, value in s3_server.environment.items():
+        monkeypatch.setenv(name, value)
+    return f"s3://{S3Server.BUCKET}/{uuid4().hex}"
+
+
+@pytest.fixture(scope="session")
+def prefect_server(tmp_path_factory):
+    with PrefectServer(tmp_path_factory.mktemp("prefect")) as server:
+        yield server
+
+
+@pytest.fixture
+def page():
+    """A page in a real browser that can reach loopback alone."""
+    from playwright.sync_api import sync_playwright
+
+    chromium = shutil.which("chromium") or shutil.which("google-chrome")
+    require(chromium, "chromium on PATH")
+    flags = ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=flags)
+        opened = browser.new_page(viewport={"width": 1280, "height": 900})
+        opened.set_default_timeout(120_000)
+        yield opened
+        browser.close()

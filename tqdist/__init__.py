@@ -1,1 +1,51 @@
-"""Tissue quantification, distributed."""
+"""Tissue quantification, distributed: slide scans to OME-Zarr, label images and tables."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from tqdist.errors import (
+    BusyError,
+    InputError,
+    NotFoundError,
+    RequestError,
+    ScansFailedError,
+    StoreError,
+    TqdistError,
+)
+
+if TYPE_CHECKING:
+    from tqdist.api import convert, run
+    from tqdist.store.stack import open_stack as open
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "BusyError",
+    "InputError",
+    "NotFoundError",
+    "RequestError",
+    "ScansFailedError",
+    "StoreError",
+    "TqdistError",
+    "convert",
+    "open",
+    "run",
+]
+
+# Loaded on first use, so that `tqdist --help` does not wait for NumPy and Dask.
+_LAZY = {
+    "convert": "tqdist.api:convert",
+    "open": "tqdist.store.stack:open_stack",
+    "run": "tqdist.api:run",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'tqdist' has no attribute {name!r}")
+    module, _, attribute = _LAZY[name].partition(":")
+    return getattr(import_module(module), attribute)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

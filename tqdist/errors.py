@@ -24,6 +24,10 @@ class BusyError(StoreError):
     """Another run holds the stack."""
 
 
+class ScansFailedError(TqdistError):
+    """Some scans failed. The rest are done, and can be read from the store."""
+
+
 class NotFoundError(TqdistError, KeyError):
     """A store has no current image, table, label image or level of that name."""
 

@@ -119,6 +119,10 @@ class Step(Frozen):
         """Return the stack's table. It reads no pixels, and alone may compare images."""
         return tables.totals
 
+    def worklists(self, table: pd.DataFrame) -> Mapping[str, pd.DataFrame]:
+        """Return the rows of the stack's table that someone must act on, by what is to be done."""
+        return {}
+
 
 def mask_of(result: Result) -> Enlarged:
     """Return the labels of a masking step, which later steps keep to."""

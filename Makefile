@@ -1,0 +1,30 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint
+
+demo: $(VENV)/.runs  ## Run every built-in recipe on simulated scans, in tqdist-demo/.
+	$(BIN)/tqdist demo
+
+test: $(VENV)/.tests
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
+
+lint: $(VENV)/.tests
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/codespell
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+# CI sets PIP_FLAGS to its pinned versions. Elsewhere pip picks what suits this Python.
+$(VENV)/.runs: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install $(PIP_FLAGS) --editable .
+	touch $@
+
+$(VENV)/.tests: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install $(PIP_FLAGS) --editable ".[dev]"
+	touch $@ $(VENV)/.runs

@@ -1,0 +1,129 @@
+"""The flows for one stack: conversion, and a recipe. Prefect sees images, never chunks."""
+
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+from uuid import UUID
+
+from prefect import flow, get_run_logger, task
+from prefect.artifacts import create_progress_artifact, update_progress_artifact
+from prefect.cache_policies import NONE
+from prefect.client.orchestration import get_client
+from prefect.runtime import flow_run
+from prefect.states import State
+
+from tqdist.errors import RequestError
+from tqdist.location import Location
+from tqdist.report.summary import summary_lines
+from tqdist.runner import failures
+from tqdist.runner.plan import Job, Plan
+from tqdist.runner.request import Options, Request, make_request
+from tqdist.runner.run import Outcome, Watcher, execute
+from tqdist.store.records import Failure
+
+from .artifacts import publish_summary, slug
+
+PROGRESS_EVERY_S = 2.0
+
+
+def _may_pass(_task: Any, _run: Any, state: State[Any]) -> bool:
+    return isinstance(state.data, BaseException) and failures.may_pass(state.data)
+
+
+@task(
+    name="image",
+    retries=failures.ATTEMPTS - 1,
+    retry_delay_seconds=failures.RETRY_DELAY_S,
+    retry_condition_fn=_may_pass,
+    cache_policy=NONE,  # The store decides what is finished.
+)
+def _image_task(work: Callable[[], None]) -> None:
+    work()
+
+
+class FlowWatcher(Watcher):
+    """Makes each image a task of the running flow, and keeps a progress artifact."""
+
+    def __init__(self) -> None:
+        self._progress: UUID | None = None
+        self._done, self._total, self._shown_s = 0, 0, 0.0
+
+    def planned(self, plan: Plan) -> None:
+        """Show an empty bar, or a full one if there is nothing to do."""
+        super().planned(plan)
+        self._total, key = len(plan.jobs), f"{slug(plan.request.store.name)}-progress"
+        created: Any = create_progress_artifact(0.0 if plan.jobs else 100.0, key, "Images done.")
+        self._progress = created
+
+    def attempt(self, job: Job, work: Callable[[], None]) -> None:
+        """Let Prefect record and retry the job."""
+        # Prefect fills in braces in a task's name.
+        name = job.name.replace("{", "{{").replace("}", "}}")
+        _image_task.with_options(task_run_name=name)(work)
+
+    def finished(self, job: Job, failure: Failure | None) -> None:
+        """Move the bar on, but not so often as to burden the server."""
+        self._done += 1
+        due = self._done == self._total or time.monotonic() - self._shown_s > PROGRESS_EVERY_S
+        if self._progress and due:
+            self._shown_s = time.monotonic()
+            update_progress_artifact(self._progress, 100 * self._done / self._total)
+
+
+def _named_after_store() -> str:
+    return Location.of(flow_run.parameters["store"]).name.removesuffix(".zarr")
+
+
+@flow(name="tqdist-convert", flow_run_name=_named_after_store)
+def convert_scans(scans: list[str], store: str, options: Options | None = None) -> None:
+    """Convert the scans that are new or changed to OME-Zarr."""
+    _carry_out(make_request(None, scans, store, options or Options()))
+
+
+@flow(name="tqdist-run", flow_run_name=_named_after_store)
+def run_recipe(
+    recipe: str,
+    scans: list[str],
+    store: str,
+    settings: dict[str, Any] | None = None,
+    options: Options | None = None,
+) -> None:
+    """Convert what is new, and bring a recipe's results up to date."""
+    _carry_out(make_request(recipe, scans, store, options or Options(), settings))
+
+
+def _carry_out(request: Request) -> None:
+    outcome = execute(request, FlowWatcher())
+    show_outcome(request, outcome)
+    outcome.raise_failures()  # A flow that only waits for failed tasks would end Completed.
+
+
+def show_outcome(request: Request, outcome: Outcome) -> None:
+    """Put a stack's summary in the running flow's log and artifacts."""
+    for line in summary_lines(outcome):
+        get_run_logger().info("%s", line)
+    publish_summary(outcome, [step.name for step in request.recipe])
+
+
+def start_flow(recipe: str | None, request: Request, settings: Mapping[str, Any]) -> None:
+    """Carry out a request from the command line as a flow, on the server in PREFECT_API_URL."""
+    require_server()
+    scans, store = list(request.scans), request.store.url
+    if recipe is None:
+        convert_scans(scans, store, request.options)
+    else:
+        run_recipe(recipe, scans, store, dict(settings), request.options)
+
+
+def require_server() -> None:
+    """Raise RequestError unless the Prefect server answers and accepts our password."""
+    import httpx
+
+    try:
+        with get_client(sync_client=True) as client:
+            client.read_flows(limit=1)  # The health check passes without the password.
+    except (httpx.HTTPError, RuntimeError, ValueError) as error:
+        raise RequestError(
+            f"Cannot use the Prefect server in PREFECT_API_URL ({type(error).__name__}). Start it "
+            "and check PREFECT_API_AUTH_STRING, or unset PREFECT_API_URL to run without it."
+        ) from None

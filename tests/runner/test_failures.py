@@ -1,0 +1,145 @@
+"""One bad scan costs one scan, and a wrong request starts nothing."""
+
+import numpy as np
+import pytest
+import tifffile
+
+import tqdist
+from tests.labs import MEASURED, Bright, Smooth, assert_same, contents, write_section
+from tqdist.runner import intake
+from tqdist.store.arrays import StoredPlanes
+from tqdist.store.status import status_of
+
+
+def truncate(path):
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+
+
+def test_a_truncated_scan_fails_alone_and_is_tried_again_when_it_changes(scans, store, monkeypatch):
+    truncate(scans / "s2.ome.tif")
+    with pytest.raises(tqdist.ScansFailedError, match=r"1 failed(.|\n)*s2\.ome\.tif"):
+        tqdist.run([Bright()], scans, store)
+    assert tqdist.open(store).table("bright")["image"].tolist() == ["s10"]
+
+    opened, open_scan = [], intake.open_scan
+    monkeypatch.setattr(intake, "open_scan", lambda scan: opened.append(1) or open_scan(scan))
+    for retry_failed in (False, True):
+        with pytest.raises(tqdist.ScansFailedError, match=r"s2\.ome\.tif"):
+            tqdist.run([Bright()], scans, store, retry_failed=retry_failed)
+        assert len(opened) == retry_failed
+    write_section(scans / "s2.ome.tif", 1)
+    assert tqdist.run([Bright()], scans, store).failures == []
+
+
+def test_an_unreadable_rescan_or_a_missing_scan_leaves_the_results(scans, store):
+    tqdist.run([Bright()], scans, store)
+    before = contents(store)
+    truncate(scans / "s2.ome.tif")
+    with pytest.raises(tqdist.ScansFailedError, match="s2"):
+        tqdist.run([Bright()], scans, store)
+    assert_same(contents(store), before)
+    (scans / "s2.ome.tif").unlink()
+    assert tqdist.run([Bright()], scans, store).failures == []
+    assert_same(contents(store), before)
+
+
+def test_a_result_from_other_parameters_is_not_pooled(scans, store):
+    tqdist.run([Bright()], scans, store)
+    for _ in range(2):
+        with pytest.raises(tqdist.ScansFailedError, match=r"\(bright\): s2 is too dim"):
+            tqdist.run([Bright(refuses="s2", threshold=990)], scans, store)
+    assert MEASURED.count(("bright", "s2")) == 2  # The first run, and one refusal.
+    stack = tqdist.open(store)
+    assert set(stack.table("bright")["image"]) == set(stack.objects("bright")["image"]) == {"s10"}
+    assert [image.steps["bright"] for image in status_of(stack).images] == ["failed", "done"]
+
+
+def test_a_passing_fault_is_retried_from_where_it_stopped(scans, store, monkeypatch):
+    write, faults = StoredPlanes.write, [OSError("the share is busy")]
+
+    def flaky(self, *arguments):
+        if faults and "labels" in self.array.location.url:
+            raise faults.pop()
+        write(self, *arguments)
+
+    monkeypatch.setattr(StoredPlanes, "write", flaky)
+    assert len(tqdist.run([Smooth(), Bright()], scans, store).table("bright")) == 2
+    assert sorted(step for step, _ in MEASURED) == ["bright"] * 3 + ["smooth"] * 2
+
+
+def test_a_scan_that_changes_while_it_is_read_is_not_published(scans, store, monkeypatch):
+    write = StoredPlanes.write
+
+    def still_copying(self, *arguments):
+        with (scans / "s2.ome.tif").open("ab") as file:
+            file.write(b"more")
+        write(self, *arguments)
+
+    monkeypatch.setattr(StoredPlanes, "write", still_copying)
+    with pytest.raises(tqdist.ScansFailedError, match=r"s2\.ome\.tif.*changed"):
+        tqdist.convert(scans, store)
+    assert list(tqdist.open(store)) == ["s10"]
+
+
+def test_a_channel_that_one_scan_lacks_fails_that_scan(scans, store):
+    tifffile.imwrite(scans / "grey.tif", np.zeros((9, 9), np.uint8))
+    with pytest.raises(tqdist.ScansFailedError, match="grey has no channel 'CD3'"):
+        tqdist.run([Bright()], scans, store)
+    assert len(tqdist.open(store).table("bright")) == 2
+
+
+@pytest.mark.parametrize(
+    ("recipe", "options", "message"),
+    [
+        ([Bright(channel="CD33")], {}, "Did you mean 'CD3'"),
+        ([Bright()], {"settings": {"bright.treshold": 1}}, "Did you mean 'threshold'"),
+        ([Bright()], {"settings": {"brite.threshold": 1}}, "Did you mean 'bright'"),
+        ([Bright()], {"settings": {"bright.threshold": "x"}}, "bright.threshold cannot be 'x'"),
+        ([Bright(), Bright()], {}, "'bright' is taken"),
+        ([Bright(source="smooth")], {}, "not before it"),
+        ([Bright()], {"channel_names": ["one"]}, "has 2 channel"),
+        ([Bright()], {"pixel_size_um": 0}, "greater than 0"),
+        (["tisue"], {}, "Did you mean 'tissue'"),
+        ([{"tissue": None, "method": "paper"}], {}, "indentation"),
+        ("focuss", {}, "Did you mean 'focus'"),
+    ],
+)
+def test_a_wrong_request_starts_nothing(scans, store, recipe, options, message):
+    with pytest.raises(tqdist.RequestError, match=message):
+        tqdist.run(recipe, scans, store, **options)
+    assert not store.exists()
+
+
+def test_no_step_silently_takes_the_first_plane(tmp_path, store):
+    write_section(tmp_path / "stack.ome.tif", 0, (2, 3, 20, 20))
+    with pytest.raises(tqdist.RequestError, match="Begin the recipe with `project`"):
+        tqdist.run([Bright()], tmp_path, store)
+
+
+def test_a_folder_of_someone_elses_files_is_refused(scans):
+    with pytest.raises(tqdist.RequestError, match="is not a tqdist store"):
+        tqdist.convert(scans, scans)
+    assert len(list(scans.iterdir())) == 2
+
+
+def test_what_others_put_in_a_store_survives(scans, store):
+    tqdist.run([Bright()], scans, store)
+    drawn = store / "s2" / "labels" / "drawn" / "notes.txt"
+    drawn.parent.mkdir()
+    drawn.write_text("mine")
+    listing = store / "s2" / "labels" / "zarr.json"
+    listing.write_text(listing.read_text().replace('"bright"', '"bright", "drawn"'))
+    write_section(scans / "s2.ome.tif", 9)
+    with pytest.raises(tqdist.ScansFailedError, match="drawn was not written by tqdist"):
+        tqdist.run([Bright(), Bright(name="drawn")], scans, store)
+    assert drawn.read_text() == "mine"
+    assert '"drawn"' in listing.read_text()
+
+
+def test_a_newer_format_is_refused(scans, store):
+    tqdist.convert(scans, store)
+    root = store / "zarr.json"
+    root.write_text(root.read_text().replace('"format": 1', '"format": 2'))
+    for action in (lambda: tqdist.open(store), lambda: tqdist.convert(scans, store)):
+        with pytest.raises(tqdist.RequestError, match="Upgrade tqdist"):
+            action()

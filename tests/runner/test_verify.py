@@ -1,0 +1,40 @@
+import pytest
+
+import tqdist
+from tests.labs import MEASURED, Bright, Recount, Smooth, assert_same, contents
+from tqdist.location import Location
+from tqdist.runner.request import Options
+from tqdist.runner.verify import verify
+
+RECIPE = [Smooth(), Bright(), Recount()]
+
+
+def flip_a_bit(path):
+    content = bytearray(path.read_bytes())
+    content[min(60, len(content) // 2)] ^= 4
+    path.write_bytes(content)
+
+
+@pytest.mark.parametrize("harm", [flip_a_bit, lambda path: path.unlink()])
+@pytest.mark.parametrize(
+    ("file", "damaged"),
+    [
+        ("s2/0/c/1/0/0", ("s2", "image")),
+        ("s2/labels/bright/1/c/0/0", ("s2", "bright")),
+        ("s2/derived/smooth/0/c/0/0/0", ("s2", "smooth")),
+        ("s2/tables/bright/table.parquet", ("s2", "bright")),
+        ("tables/bright/table.parquet", (None, "bright")),
+    ],
+)
+def test_repair_has_the_next_run_redo_just_what_is_damaged(scans, store, harm, file, damaged):
+    tqdist.run(RECIPE, scans, store)
+    whole, root = contents(store), Location.of(store)
+    assert verify(root, Options()) == []
+    harm(store / file)
+    with pytest.raises(tqdist.StoreError, match="verify --repair"):
+        contents(store)
+    assert [each[:2] for each in verify(root, Options(), repair=True)] == [damaged]
+    MEASURED.clear()
+    tqdist.run(RECIPE, scans, store)
+    assert ([damaged[::-1]] if damaged in [("s2", "bright"), ("s2", "smooth")] else []) == MEASURED
+    assert_same(contents(store), whole)

@@ -1,0 +1,58 @@
+"""The `tqdist` command. Each command imports what it needs only when it runs."""
+
+import logging
+import os
+import sys
+
+import typer
+
+from tqdist import __version__
+from tqdist.cli import demo, reading, running
+from tqdist.errors import BusyError, InputError, NotFoundError, RequestError, TqdistError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+for command in (
+    demo.demo,
+    running.inspect,
+    running.convert,
+    running.run,
+    running.recipe,
+    reading.table,
+    reading.plot,
+    reading.status,
+    reading.verify,
+):
+    app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"tqdist {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _common(
+    version: bool = typer.Option(False, "--version", callback=_print_version, is_eager=True),
+    verbose: bool = typer.Option(False, "--verbose", "-v", help="Log each failure's traceback."),
+) -> None:
+    """Convert slide scans to OME-Zarr, analyse them, and read the results."""
+    from tqdist.cli.terminal import start_logging
+
+    start_logging(logging.DEBUG if verbose else logging.INFO)
+
+
+def main() -> None:
+    """Run a command. Exit 0: all done; 1: something failed; 2: the request is wrong."""
+    # Tiles already fill every core, and these must be set before NumPy is imported.
+    for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+        os.environ.setdefault(variable, "1")
+    try:
+        app()
+    except (TqdistError, OSError) as error:
+        logging.getLogger("tqdist").debug("The command failed.", exc_info=error)
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(
+            2 if isinstance(error, RequestError | InputError | NotFoundError | BusyError) else 1
+        )

@@ -1,0 +1,67 @@
+"""`tqdist demo`: every built-in recipe on small simulated scans, with no network."""
+
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tqdist.errors import RequestError
+
+logger = logging.getLogger(__name__)
+
+_MARKER = "README.txt"
+_ABOUT = "Made by `tqdist demo`: simulated scans, their stores and their tables. Safe to delete.\n"
+
+
+def demo(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write.")] = Path(
+        "tqdist-demo"
+    ),
+) -> None:
+    """Run every built-in recipe on small simulated scans."""
+    from tqdist.report.plots import plot_step, save_figure
+    from tqdist.steps.focus.simulate import simulate_series
+    from tqdist.store.stack import open_stack
+
+    _claim(folder)
+    _study(folder, "focus", simulate_series)
+    stack = open_stack(folder / "focus.zarr")
+    save_figure(plot_step(stack, "focus"), folder / "focus.png")
+    logger.info(
+        "\nTables and plots are in %s. Next, try: tqdist status %s", folder, folder / "focus.zarr"
+    )
+
+
+def _claim(folder: Path) -> None:
+    marker = folder / _MARKER
+    is_ours = marker.is_file() and marker.read_bytes() == _ABOUT.encode()
+    if folder.exists() and not is_ours and (folder.is_file() or any(folder.iterdir())):
+        raise RequestError(f"{folder} holds other files. Give the demo a new folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    marker.write_bytes(_ABOUT.encode())
+
+
+def _study(
+    folder: Path, recipe: str, simulate: "Callable[[Path], object]", **settings: object
+) -> None:
+    """Simulate a recipe's scans if they are not there, run it, and export its last table."""
+    from tempfile import TemporaryDirectory
+
+    from tqdist.cli.running import run_with_progress
+    from tqdist.report.export import write_table
+    from tqdist.runner.request import Options, make_request
+    from tqdist.store.stack import open_stack
+
+    scans, store = folder / "scans" / recipe, folder / f"{recipe}.zarr"
+    if not scans.exists():
+        with TemporaryDirectory(
+            dir=folder
+        ) as draft:  # Half a series must not pass for a whole one.
+            simulate(Path(draft) / recipe)
+            scans.parent.mkdir(exist_ok=True)
+            (Path(draft) / recipe).rename(scans)
+    logger.info("\n$ tqdist run %s %s -o %s", recipe, scans, store)
+    run_with_progress(make_request(recipe, scans, store, Options(), settings))
+    write_table(open_stack(store).table(recipe), folder / f"{recipe}.csv")

@@ -1,0 +1,1 @@
+"""Plots and exports, made from what a store holds."""

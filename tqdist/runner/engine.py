@@ -1,0 +1,117 @@
+"""Where tiles are computed: on this process's threads, or on a Dask cluster."""
+
+import logging
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from threading import BoundedSemaphore
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import cv2
+import dask.threaded
+from dask.system import CPU_COUNT
+
+from tqdist.errors import RequestError
+from tqdist.runner.request import Options
+from tqdist.tiles import Tiles
+
+if TYPE_CHECKING:
+    from distributed import Client, LocalCluster
+
+T = TypeVar("T")
+
+MOST_IMAGES_AT_ONCE = 64
+CONNECT_TIMEOUT_S = 15
+WORKER_TIMEOUT_S = 600
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Engine:
+    """Threads or a cluster, shared by every image of a run and by the stacks of a sweep."""
+
+    scheduler: Any
+    threads: int
+    client: "Client | None" = None
+    _graphs: BoundedSemaphore = field(default_factory=lambda: BoundedSemaphore(2))
+    """Two large images at a time: one fills the gaps between the other's graphs."""
+
+    @property
+    def images_at_once(self) -> int:
+        """How many images keep the workers busy."""
+        return min(self.threads * (2 if self.client else 1), MOST_IMAGES_AT_ONCE)
+
+    def run(self, work: Callable[[Tiles], T], chunk_px: int, *, is_one_tile: bool) -> T:
+        """Do an image's work: as one task if it is one tile, or else from here, tile by tile."""
+        if not is_one_tile:
+            with self._graphs:
+                return work(Tiles(chunk_px, scheduler=self.scheduler, threads=self.threads))
+        if self.client is None:
+            return work(Tiles(chunk_px))
+        done: T = self.client.submit(work, Tiles(chunk_px), pure=False).result()
+        return done
+
+
+@contextmanager
+def start_engine(options: Options) -> Iterator[Engine]:
+    """Start or join what the options name, and stop or leave it afterwards."""
+    workers = options.workers or CPU_COUNT
+    with ExitStack() as stack:
+        if options.cluster is None:
+            stack.callback(cv2.setNumThreads, cv2.getNumThreads())
+            use_one_thread()
+            pool = ThreadPoolExecutor(workers, thread_name_prefix="tqdist-tile")
+            stack.callback(pool.shutdown, cancel_futures=True)
+            yield Engine(partial(dask.threaded.get, pool=pool), workers)
+        else:
+            is_local = options.cluster == "local"
+            address = stack.enter_context(local_cluster(workers)) if is_local else options.cluster
+            client = stack.enter_context(_connect(address))
+            yield Engine(client, _await_threads(client), client)
+
+
+def use_one_thread() -> None:
+    """Keep OpenCV to the thread that calls it: the tiles already fill every core."""
+    cv2.setNumThreads(0)
+
+
+def local_cluster(workers: int, **overrides: Any) -> "LocalCluster":
+    """Return a cluster of single-threaded worker processes that listens on loopback alone."""
+    from distributed import LocalCluster
+
+    settings = {
+        "n_workers": workers,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "worker_dashboard_address": "127.0.0.1:0",
+        "scheduler_kwargs": {"dashboard": False},
+        "silence_logs": logging.ERROR,
+    }
+    return LocalCluster(**(settings | overrides))
+
+
+def _connect(address: "str | LocalCluster") -> "Client":
+    from distributed import Client
+
+    try:
+        return Client(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise RequestError(
+            f"Cannot reach a Dask scheduler at {address}: {error}. "
+            "Give --cluster `local`, or an address such as tcp://HOST:8786."
+        ) from None
+
+
+def _await_threads(client: "Client") -> int:
+    if not client.nthreads():
+        logger.info("Waiting for the cluster's first worker.")
+        try:
+            client.wait_for_workers(1, timeout=WORKER_TIMEOUT_S)
+        except TimeoutError:
+            raise RequestError(f"No worker joined the cluster in {WORKER_TIMEOUT_S} s.") from None
+    client.run(use_one_thread)
+    return int(sum(client.nthreads().values()))

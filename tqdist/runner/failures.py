@@ -1,0 +1,60 @@
+"""What went wrong with one scan, and whether trying again could help."""
+
+import logging
+
+from tqdist import __version__
+from tqdist.errors import BusyError, InputError, TqdistError
+from tqdist.runner.identity import stamps
+from tqdist.scans import Scan
+from tqdist.store.records import Failure, fingerprint
+
+ATTEMPTS = 3
+RETRY_DELAY_S = 2.0
+
+logger = logging.getLogger(__name__)
+
+
+class StepError(TqdistError):
+    """A step failed on an image."""
+
+    def __init__(self, step: str, key: str, error: Exception) -> None:
+        super().__init__(step, key, error)  # These arguments are what a worker pickles.
+        self.step, self.key, self.error = step, key, error
+
+    def __str__(self) -> str:
+        return f"{self.step}: {cause_of(self.error)}"
+
+
+def may_pass(error: BaseException) -> bool:
+    """Return whether a fault is worth another attempt in this run."""
+    if isinstance(error, StepError):
+        return may_pass(error.error)
+    return isinstance(error, Exception) and not isinstance(
+        error, InputError | BusyError | MemoryError
+    )
+
+
+def cause_of(error: BaseException) -> str:
+    """Return an error as one line for users."""
+    text = " ".join(str(error).split())
+    return text if isinstance(error, TqdistError | OSError) else f"{type(error).__name__}: {text}"
+
+
+def scan_key(scan: Scan) -> str:
+    """Return what must change before a scan that could not be read is tried again."""
+    return fingerprint(stamps(scan), __version__)
+
+
+def step_key(scan: Scan, stage_key: str) -> str:
+    """Return what must change before a step that refused an image is tried again."""
+    return fingerprint(scan_key(scan), stage_key)
+
+
+def failure_of(error: Exception, scan: Scan, image: str | None = None) -> Failure:
+    """Return the record of an error. Only bad input is remembered as hopeless."""
+    logger.debug("%s failed", scan.name, exc_info=error)
+    step, key = None, scan_key(scan)
+    if isinstance(error, StepError):
+        step, key, error = error.step, step_key(scan, error.key), error.error
+    lasting = key if isinstance(error, InputError) else None
+    return Failure(scan=scan, image=image, step=step, cause=cause_of(error), key=lasting)

@@ -1,0 +1,82 @@
+"""Compares the scans with the store, and says what each image should be."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from tqdist import __version__
+from tqdist.image import Image
+from tqdist.runner.failures import failure_of, scan_key
+from tqdist.runner.identity import earlier_images, has_same_content
+from tqdist.runner.names import Names
+from tqdist.scans import Scan, open_scan
+from tqdist.store.catalog import Catalog
+from tqdist.store.records import Failure, ImageRecord, Overrides
+
+UNHASHED = ""
+"""Stands for the content hash of a new scan, which is left for its job to read."""
+
+
+@dataclass(frozen=True)
+class Arrival:
+    """An image as its scan now is, before the user's options are applied."""
+
+    record: ImageRecord
+    scanned: Image | None = None
+    """The scan's pixels, if it had to be opened."""
+
+
+def arrivals(
+    scans: Sequence[Scan], catalog: Catalog, names: Names, known: Sequence[Failure]
+) -> Iterator[Arrival | Failure]:
+    """Yield the images of each scan, or why it has none. Only new or changed scans are opened."""
+    earlier = earlier_images(scans, catalog.images.values())
+    hopeless = {failure.key: failure for failure in known if failure.step is None}
+
+    def examine(scan: Scan) -> list[Arrival] | list[Image] | Failure:
+        if failure := hopeless.get(scan_key(scan)):
+            return failure
+        try:
+            return _unchanged(scan, earlier[scan.url]) or open_scan(scan)
+        except Exception as error:  # One bad scan costs one scan.
+            return failure_of(error, scan)
+
+    with ThreadPoolExecutor(8) as pool:
+        for scan, found in zip(scans, pool.map(examine, scans), strict=True):
+            if isinstance(found, Failure):
+                yield found
+                continue
+            by_scene = {record.scene: record for record in earlier[scan.url]}
+            for scene, each in enumerate(found):
+                if isinstance(each, Arrival):
+                    yield each
+                else:
+                    yield _opened(scan, each, (scene, len(found)), by_scene.get(scene), names)
+
+
+def _unchanged(scan: Scan, records: list[ImageRecord]) -> list[Arrival]:
+    same = [record for record in records if has_same_content(record, scan)]
+    if not same or len(same) < same[0].scene_count:
+        return []
+    return [Arrival(record.model_copy(update={"scan": scan})) for record in same]
+
+
+def _opened(
+    scan: Scan, image: Image, scene_of: tuple[int, int], old: ImageRecord | None, names: Names
+) -> Arrival:
+    scene, scene_count = scene_of
+    name = old.info.name if old else names.claim(scan, image.info, scene, scene_count)
+    info = image.info.model_copy(update={"name": name})
+    record = ImageRecord(
+        info=info,
+        scanned=info,
+        overrides=old.overrides if old else Overrides(),
+        scan=scan,
+        content_hash=old.content_hash if old and has_same_content(old, scan) else UNHASHED,
+        scene=scene,
+        scene_count=scene_count,
+        first_level=0,
+        overview=False,
+        software=__version__,
+    )
+    return Arrival(record, image)

@@ -1,0 +1,195 @@
+"""What a run would do, and why. Planning reads records and headers, and writes nothing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from math import prod
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from tqdist.errors import InputError, RequestError
+from tqdist.image import Image
+from tqdist.runner.failures import step_key
+from tqdist.runner.intake import Arrival, arrivals
+from tqdist.runner.names import Names
+from tqdist.runner.overrides import overridden
+from tqdist.runner.request import Options, Request
+from tqdist.runner.stages import Stage, stages_of
+from tqdist.scans import Found, find_scans, refresh
+from tqdist.store import layout
+from tqdist.store.catalog import Catalog, read_catalog
+from tqdist.store.records import Failure, ImageRecord
+
+if TYPE_CHECKING:
+    from tqdist.steps import Step
+
+OVERVIEW_FIRST_LEVEL = 3
+"""A 64th of the pixels: lossless, that is still well under the size of a JPEG slide."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """The work on one image."""
+
+    wanted: ImageRecord
+    """What the image should be, apart from its results."""
+    scanned: Image | None
+    recipe: "tuple[Step, ...]"
+    """The steps that can run on it."""
+    reason: str
+    converts: bool
+    due: tuple[str, ...]
+
+    @property
+    def name(self) -> str:
+        """The image's name."""
+        return self.wanted.info.name
+
+    @property
+    def pixel_bytes(self) -> int:
+        """How many bytes of pixels conversion stores, before compression."""
+        info = self.wanted.info
+        pixels = sum(prod(info.level_shape(level)) for level in self.wanted.levels)
+        return pixels * np.dtype(info.dtype).itemsize * self.converts
+
+
+@dataclass
+class Plan:
+    """The jobs that would bring a store up to date, and the failures known beforehand."""
+
+    request: Request
+    catalog: Catalog
+    found: Found
+    jobs: list[Job] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
+    keys: dict[str, dict[str, str]] = field(default_factory=dict)
+    """For each image with no job, the key of each step's result."""
+
+    def standing_failures(self, failures: Sequence[Failure]) -> list[Failure]:
+        """Return this run's failures, and the earlier ones that it had no say in."""
+        urls = {scan.url for scan in self.found.scans}
+        steps = {step.name for step in self.request.recipe}
+        redone = {job.name for job in self.jobs if job.converts}
+        others = [
+            each
+            for each in self.catalog.failures
+            if each not in failures
+            and each.image not in redone
+            and (each.step not in steps if each.step else each.scan.url not in urls)
+            and (each.step or refresh(each.scan))
+        ]
+        return sorted([*failures, *others], key=lambda each: (each.scan.url, each.image or ""))
+
+
+def make_plan(request: Request, found: Found | None = None) -> Plan:
+    """Compare a request with its store. A request that fits no image raises RequestError.
+
+    `found` spares listing the scans again, where the caller has done so.
+    """
+    root, options = request.store, request.options
+    if request.scans:
+        found = found or find_scans(request.scans, channels_from=options.channels_from)
+        _require_scans(request, found)
+    else:
+        found = Found([], [], [])
+        layout.require_store(root)
+    if not layout.is_store(root):
+        layout.require_vacant(root)
+    plan = Plan(request, read_catalog(root), found)
+
+    known = [] if options.retry_failed else plan.catalog.failures
+    names = Names([*plan.catalog.images, *root.list().folders])
+    images = {name: Arrival(record) for name, record in plan.catalog.images.items()}
+    given = set(images if not request.scans else ())
+    for each in arrivals(found.scans, plan.catalog, names, known):
+        if isinstance(each, Failure):
+            plan.failures.append(each)
+        else:
+            images[each.record.info.name] = each
+            given.add(each.record.info.name)
+    hopeless = {failure.key: failure for failure in known}
+    misfits = [
+        _plan_image(plan, image, options if name in given else Options(), hopeless)
+        for name, image in images.items()
+    ]
+    if misfits and all(misfits):
+        raise RequestError(misfits[0])
+    return plan
+
+
+def _require_scans(request: Request, found: Found) -> None:
+    if not found.scans:
+        hint = " One folder makes one stack: name a sub-folder." if found.folders else ""
+        raise RequestError(f"There are no scans in {', '.join(request.scans)}.{hint}")
+
+
+def _plan_image(
+    plan: Plan, arrival: Arrival, options: Options, hopeless: dict[str | None, Failure]
+) -> str | None:
+    """Add an image's job or failure to the plan. If the request does not fit it, return why."""
+    name, scan, recipe = arrival.record.info.name, arrival.record.scan, plan.request.recipe
+    stored = plan.catalog.images.get(name)
+    try:
+        wanted = _wanted(arrival.record, stored, options, plan.catalog)
+    except InputError as error:
+        plan.failures.append(Failure(scan=scan, image=name, cause=str(error)))
+        return str(error)
+
+    stages: list[Stage] = []
+    misfit = None
+    try:
+        for stage in stages_of(recipe, wanted):
+            if failure := hopeless.get(step_key(scan, stage.key)):
+                plan.failures.append(failure)
+                break
+            stages.append(stage)
+    except InputError as error:
+        misfit = str(error)
+        plan.failures.append(
+            Failure(scan=scan, image=name, step=recipe[len(stages)].name, cause=misfit)
+        )
+
+    due = tuple(each.name for each in stages if not stored or stored.key_of(each.name) != each.key)
+    converts = needs_conversion(stored, wanted)
+    if reason := _reason(stored, wanted, due):
+        plan.jobs.append(Job(wanted, arrival.scanned, recipe[: len(stages)], reason, converts, due))
+    else:
+        plan.keys[name] = {stage.name: stage.key for stage in stages}
+    return misfit
+
+
+def _wanted(
+    record: ImageRecord, stored: ImageRecord | None, options: Options, catalog: Catalog
+) -> ImageRecord:
+    """Apply the options. One that is not given stays as it was, so leaving it off is safe."""
+    given = options.model_dump(include={"pixel_size_um", "channel_names"}, exclude_none=True)
+    overrides = record.overrides.model_copy(update=given)
+    like = stored or next(iter(catalog.images.values()), record)
+    overview = options.keep == "overview" if options.keep else like.overview
+    changes = {
+        "info": overridden(record.scanned, overrides),
+        "overrides": overrides,
+        "overview": overview,
+        "first_level": min(OVERVIEW_FIRST_LEVEL, record.info.level_count - 1) * overview,
+    }
+    return record.model_copy(update=changes)
+
+
+def needs_conversion(stored: ImageRecord | None, wanted: ImageRecord) -> bool:
+    """Return whether an image's pixels must be written."""
+    return stored is None or stored.damaged or stored.pixels_key != wanted.pixels_key
+
+
+def _reason(stored: ImageRecord | None, wanted: ImageRecord, due: tuple[str, ...]) -> str | None:
+    if stored is None:
+        return "new scan"
+    reasons = {
+        "scan changed": stored.content_hash != wanted.content_hash,
+        "damaged": stored.damaged,
+        "keep changed": stored.overview != wanted.overview,
+        "pixel size or channel names changed": stored.overrides != wanted.overrides,
+        "results out of date": any(name in (*stored.results, *stored.stale) for name in due),
+        "results missing": bool(due),
+        "scan moved or touched": stored.scan != wanted.scan,
+    }
+    return next((reason for reason, holds in reasons.items() if holds), None)

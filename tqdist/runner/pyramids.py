@@ -1,0 +1,71 @@
+"""Writes an image or a label image with all of its levels."""
+
+from collections.abc import Callable, Sequence
+from itertools import product
+
+import numpy as np
+
+from tqdist.image import ImageInfo
+from tqdist.location import Location
+from tqdist.raster import Raster, Window
+from tqdist.store import layout, ngff
+from tqdist.store.arrays import StoredArray, StoredPlanes, StoredSource
+from tqdist.tiles import Tiles
+from tqdist.tiles.pyramid import Shrunk
+
+Planes = Callable[[int, int, Sequence[int]], Raster]
+"""Gives the full-resolution (channel, y, x) raster at a t and a z."""
+
+
+def write_image(
+    group: Location, info: ImageInfo, planes: Planes, together: int, levels: range, tiles: Tiles
+) -> None:
+    """Store an image, reading each of its pixels once and `together` channels at a time."""
+    shape = info.shape
+    shard_c = 3 if info.rgb and shape.c % 3 == 0 else 1
+    together = -(-together // shard_c) * shard_c
+    arrays = [
+        StoredArray.create(
+            group / str(level),
+            {axis: getattr(info.level_shape(level), axis) for axis in info.axes},
+            np.dtype(info.dtype),
+            shard_c,
+        )
+        for level in levels
+    ]
+    for t, z, first in product(range(shape.t), range(shape.z), range(0, shape.c, together)):
+        channels = range(shape.c)[first : first + together]
+        targets = [array.at(t=t, c=channels, z=z) for array in arrays]
+        _write_levels(planes(t, z, channels), targets, levels.start, tiles, labels=False)
+    describe_image(group, info, levels, arrays[-1])
+
+
+def describe_image(group: Location, info: ImageInfo, levels: range, coarsest: StoredArray) -> None:
+    """Write an image's OME metadata."""
+    source = StoredSource(coarsest)
+    middle = source.read(0, info.shape.z // 2, range(info.shape.c), Window.covering(source.shape))
+    (group / layout.GROUP).write(layout.group_document(ngff.image_attributes(info, levels, middle)))
+
+
+def write_labels(
+    group: Location, info: ImageInfo, labels: Raster, levels: range, tiles: Tiles
+) -> None:
+    """Store a (y, x) label image."""
+    shapes = [info.level_shape(level) for level in levels]
+    targets = [
+        StoredArray.create(group / str(level), {"y": shape.y, "x": shape.x}, labels.dtype).at()
+        for level, shape in zip(levels, shapes, strict=True)
+    ]
+    _write_levels(labels, targets, levels.start, tiles, labels=True)
+    attributes = ngff.label_attributes(info, group.name, levels)
+    (group / layout.GROUP).write(layout.group_document(attributes))
+
+
+def _write_levels(
+    full: Raster, targets: Sequence[StoredPlanes], first_level: int, tiles: Tiles, *, labels: bool
+) -> None:
+    """Make each level from the stored one above it, so that `full` is computed only once."""
+    raster = Shrunk(full, first_level, labels=labels) if first_level else full
+    for target in targets:
+        tiles.write(raster, target)
+        raster = Shrunk(target, 1, labels=labels)

@@ -1,0 +1,69 @@
+"""What a user asks of one run."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import Field
+
+from tqdist.image import Frozen
+from tqdist.location import Location
+
+if TYPE_CHECKING:
+    from tqdist.runner.recipe import RecipeLike
+    from tqdist.steps import Step
+
+Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+
+
+class Options(Frozen):
+    """How to read the scans, what to store and where to compute."""
+
+    pixel_size_um: float | None = Field(
+        None, gt=0, description="Side of a pixel in µm, in place of what the scans say."
+    )
+    channel_names: list[str] | None = Field(
+        None, description="A name for every channel in order, or OLD=NEW for some."
+    )
+    channels_from: str | None = Field(
+        None, description="Pattern that joins one file per channel, as {image}_{channel}.tif."
+    )
+    keep: Literal["full", "overview"] | None = Field(
+        None, description="Store every level or only coarse ones. By default, as before, or full."
+    )
+    chunk_px: int = Field(
+        2048, ge=16, le=16384, description="Side of the square that one task analyses."
+    )
+    workers: int | None = Field(None, ge=1, le=1024, description="Cores to use. By default, all.")
+    cluster: str | None = Field(
+        None, description="`local` for worker processes, or a Dask scheduler's address."
+    )
+    retry_failed: bool = Field(False, description="Try again scans that failed and are unchanged.")
+
+
+@dataclass(frozen=True)
+class Request:
+    """Bring a store up to date with some scans and a recipe. Either may be empty."""
+
+    recipe: "tuple[Step, ...]"
+    scans: tuple[str, ...]
+    store: Location
+    options: Options
+
+
+def make_request(
+    recipe: "RecipeLike | None",
+    scans: Paths | None,
+    store: str | os.PathLike[str],
+    options: Options,
+    settings: Mapping[str, Any] | None = None,
+) -> Request:
+    """Check what a user gave, and return it as a request. With no recipe, it only converts."""
+    steps: tuple[Step, ...] = ()
+    if recipe is not None:
+        from tqdist.runner.recipe import load_recipe  # Steps need pandas; converting does not.
+
+        steps = load_recipe(recipe, settings)
+    paths = [scans] if isinstance(scans, str | os.PathLike) else scans or []
+    return Request(steps, tuple(os.fspath(path) for path in paths), Location.of(store), options)

@@ -1,0 +1,77 @@
+"""Turns what a step returned into staged files and a record."""
+
+from collections.abc import Mapping
+from math import nan
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+from pydantic_core import to_jsonable_python
+
+from tqdist import __version__
+from tqdist.image import ImageInfo
+from tqdist.location import Location
+from tqdist.runner import pyramids
+from tqdist.runner.stages import Stage
+from tqdist.steps import Result
+from tqdist.steps.base import mask_of
+from tqdist.store.records import ImageRecord, ResultRecord
+from tqdist.store.tables import write_table
+from tqdist.tiles import Tiles
+
+T = TypeVar("T")
+
+
+def stage_result(
+    folder: Location, image: ImageRecord, stage: Stage, result: Result, tiles: Tiles
+) -> ResultRecord:
+    """Compute a result's lazy outputs into a folder that is laid out like its image."""
+    name, info = stage.name, image.info
+    labels = _named(name, result.labels, result.more_labels)
+    for each, raster in labels.items():
+        pyramids.write_labels(folder / f"labels/{each}", info, raster, image.levels, tiles)
+    if stage.derived and (pixels := result.derived):
+        group, count = folder / f"derived/{name}", stage.derived.shape.c
+        pyramids.write_image(group, stage.derived, lambda *_: pixels, count, image.levels, tiles)
+    tables = _named(name, result.objects, result.more_tables)
+    for each, table in tables.items():
+        is_one_row_per_label = each in labels and "label" in table and table["label"].is_unique
+        labelled = each if is_one_row_per_label else None
+        write_table(folder / f"tables/{each}", _placed(table, info), labelled)
+    return ResultRecord(
+        kind=stage.step.kind,
+        key=stage.key,
+        version=stage.step.version,
+        software=__version__,
+        parameters=stage.step.model_dump(mode="json", exclude=set(stage.step.summary_only)),
+        inputs=stage.inputs,
+        files=stage.files,
+        fitted=_plain(dict(result.fitted)),
+        totals=_plain([dict(row) for row in result.totals]),
+        labels=list(labels),
+        tables=list(tables),
+        derived=stage.derived,
+        mask_level=mask_of(result).factor.bit_length() - 1 if stage.step.masks else None,
+    )
+
+
+def _named(step: str, main: T | None, more: Mapping[str, T]) -> dict[str, T]:
+    own = {} if main is None else {step: main}
+    return own | {f"{step}.{key}": value for key, value in more.items()}
+
+
+def _placed(table: pd.DataFrame, info: ImageInfo) -> pd.DataFrame:
+    """Add the image's name, and positions in µm where the pixel size is known."""
+    placed = table.drop(columns=["image", "y_um", "x_um"], errors="ignore")
+    placed.insert(0, "image", pd.Series(info.name, table.index, dtype="str"))
+    if "y_px" in table and "x_px" in table:
+        after = placed.columns.get_loc("x_px") + 1
+        for axis, origin in reversed(list(zip("yx", info.origin_um, strict=True))):
+            size = getattr(info.pixel_size_um, axis) or nan
+            placed.insert(after, f"{axis}_um", origin + size * table[f"{axis}_px"].astype(float))
+    return placed
+
+
+def _plain(value: Any) -> Any:
+    """Return NumPy numbers and arrays as Python's."""
+    return to_jsonable_python(value, fallback=lambda each: np.asarray(each).tolist())

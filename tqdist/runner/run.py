@@ -1,0 +1,210 @@
+"""Carries out a request. The command line and the flows both come through here."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import copy_context
+from dataclasses import dataclass, replace
+from functools import partial
+from math import prod
+from threading import Event
+
+from tqdist.errors import BusyError, InputError, RequestError, ScansFailedError
+from tqdist.location import Location
+from tqdist.runner import failures
+from tqdist.runner.converting import update_image
+from tqdist.runner.engine import Engine, start_engine
+from tqdist.runner.plan import Job, Plan, make_plan
+from tqdist.runner.request import Request
+from tqdist.runner.stages import stages_of
+from tqdist.runner.summarising import due_summaries, summarise
+from tqdist.scans import Found
+from tqdist.store import layout, lease
+from tqdist.store.catalog import Catalog, gather_catalog
+from tqdist.store.records import Failure
+from tqdist.store.stack import Stack
+from tqdist.store.writer import Writer
+from tqdist.tiles import Tiles
+
+MOST_PIXELS_IN_ONE_TASK = 2**28
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a run ended."""
+
+    stack: Stack
+    updated: list[str]
+    """The images that were worked on, without failing."""
+    failures: list[Failure]
+    new_failures: list[Failure]
+    """Those of the failures that the store did not already list."""
+
+    def raise_failures(self) -> None:
+        """Raise ScansFailedError, naming each failure with its cause, if there are any."""
+        if self.failures:
+            heading = f"{len(self.failures)} failed; the rest are done, in {self.stack.location}."
+            raise ScansFailedError("\n  ".join([heading, *map(str, self.failures)]))
+
+
+class Watcher:
+    """Follows a run, and attempts each of its jobs. This one shows nothing."""
+
+    def planned(self, plan: Plan) -> None:
+        """Note the jobs that are about to start."""
+        if ignored := plan.found.ignored:
+            example = ignored[0].rpartition("/")[2]
+            logger.info("Ignored %d file(s) that are not scans, such as %s.", len(ignored), example)
+        if folders := plan.found.folders:
+            logger.info("Left out %d sub-folder(s): one folder makes one stack.", len(folders))
+
+    def attempt(self, job: Job, work: Callable[[], None]) -> None:
+        """Do a job's work, retrying faults that may pass. Several threads call this at once."""
+        for attempt in range(1, failures.ATTEMPTS):
+            try:
+                return work()
+            except Exception as error:
+                if not failures.may_pass(error):
+                    raise
+                logger.info("Trying %s again after: %s", job.name, failures.cause_of(error))
+                time.sleep(failures.RETRY_DELAY_S * attempt)
+        return work()
+
+    def finished(self, job: Job, failure: Failure | None) -> None:
+        """Note that a job has ended."""
+
+
+def execute(
+    request: Request,
+    watcher: Watcher | None = None,
+    *,
+    engine: Engine | None = None,
+    found: Found | None = None,
+) -> Outcome:
+    """Bring a store up to date. A scan that fails is recorded, and the rest are finished.
+
+    A sweep passes the `engine` that its stacks share, and the scans that it has `found`.
+    """
+    watcher, plan = watcher or Watcher(), make_plan(request, found)
+    if has_nothing_to_do(plan):
+        watcher.planned(plan)
+        return Outcome(Stack(request.store, plan.catalog), [], plan.failures, [])
+    with ExitStack() as stack:
+        running = engine or stack.enter_context(start_engine(request.options))
+        writer = stack.enter_context(writing(request.store))
+        catalog = gather_catalog(request.store)
+        if _contents(catalog) != _contents(
+            plan.catalog
+        ):  # Another run, or its remains, came first.
+            plan = make_plan(request, plan.found)
+        watcher.planned(plan)
+        failed = dict(_run_jobs(plan, writer, running, watcher, stack))
+        return _finish(plan, writer, failed)
+
+
+def has_nothing_to_do(plan: Plan) -> bool:
+    """Return whether the store already is what the plan would make it."""
+    catalog = plan.catalog
+    return (
+        catalog.settled
+        and not plan.jobs
+        and not any(due_summaries(plan.request.recipe, catalog, plan.keys))
+        and plan.standing_failures(plan.failures) == catalog.failures
+    )
+
+
+@contextmanager
+def writing(root: Location) -> Iterator[Writer]:
+    """Hold a store, new if need be, with whatever an earlier run left half done now finished."""
+    try:
+        layout.create(root)
+    except OSError as error:
+        raise RequestError(f"Cannot write to {root}: {error.strerror or error}") from None
+    with lease.hold(root) as held:
+        writer = Writer(held)
+        writer.begin()
+        yield writer
+
+
+def _contents(catalog: Catalog) -> set[str]:
+    return {each.model_dump_json() for each in (*catalog.images.values(), *catalog.tables.values())}
+
+
+def _run_jobs(
+    plan: Plan, writer: Writer, engine: Engine, watcher: Watcher, stack: ExitStack
+) -> Iterator[tuple[str, Failure]]:
+    """Run a bounded number of jobs at a time, and yield the failures by image."""
+    pool = ThreadPoolExecutor(engine.images_at_once, thread_name_prefix="tqdist-image")
+    chunk_px, stopped = plan.request.options.chunk_px, Event()
+    stack.callback(pool.shutdown, wait=False, cancel_futures=True)
+    stack.callback(stopped.set)
+
+    def work(job: Job) -> None:
+        if stopped.is_set():  # A retry must not outlive an interrupted run.
+            raise BusyError(f"The run on {writer.root} has stopped.")
+        shape = job.wanted.info.shape
+        small = max(shape.y, shape.x) <= chunk_px and prod(shape) <= MOST_PIXELS_IN_ONE_TASK
+        engine.run(partial(_work, job, writer), chunk_px, is_one_tile=small)
+
+    jobs = {
+        pool.submit(copy_context().run, watcher.attempt, job, partial(work, job)): job
+        for job in plan.jobs
+    }
+    for future in as_completed(jobs):
+        job, failure = jobs[future], None
+        try:
+            future.result()
+        except BusyError:
+            raise
+        except Exception as error:
+            failure = failures.failure_of(error, job.wanted.scan, job.name)
+            yield job.name, failure
+        watcher.finished(job, failure)
+
+
+def _work(job: Job, writer: Writer, tiles: Tiles) -> None:
+    """Bring one image up to date. It can be repeated, and goes on from where it stopped."""
+    tiles = replace(tiles, scratch=partial(writer.scratch, job.name))
+    try:
+        record = update_image(job, writer.settle(job.name), writer, tiles)
+        if job.recipe:
+            from tqdist.runner.measuring import Measurement
+
+            Measurement(job, record, writer, tiles).run()
+    finally:
+        with suppress(OSError):  # The end of the run settles it again.
+            writer.settle(job.name)
+
+
+def _finish(plan: Plan, writer: Writer, failed: dict[str, Failure]) -> Outcome:
+    images, keys = dict(plan.catalog.images), dict(plan.keys)
+    for job in plan.jobs:
+        if record := writer.settle(job.name):
+            images[job.name], keys[job.name] = record, {}
+            with suppress(InputError):  # An unreadable rescan leaves the earlier image in place.
+                for stage in stages_of(plan.request.recipe, record):
+                    keys[job.name][stage.name] = stage.key
+    catalog = Catalog(images=images, tables=plan.catalog.tables)
+    tables = {
+        step.name: summarise(step, names, catalog, writer)
+        for step, names in due_summaries(plan.request.recipe, catalog, keys)
+    }
+    # A job that failed never reached the step that the plan knew it would fail.
+    now = [*(each for each in plan.failures if each.image not in failed), *failed.values()]
+    catalog = Catalog(
+        images=images,
+        tables=catalog.tables | tables,
+        failures=plan.standing_failures(now),
+        settled=True,
+    )
+    writer.end(catalog)
+    return Outcome(
+        Stack(writer.root, catalog),
+        updated=[job.name for job in plan.jobs if job.name not in failed],
+        failures=[each for each in catalog.failures if each in now],
+        new_failures=[each for each in now if each not in plan.catalog.failures],
+    )

@@ -1,0 +1,54 @@
+"""Turns what users typed into models, or into a message that says what to change."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from tqdist.errors import RequestError, suggest
+
+M = TypeVar("M", bound=BaseModel)
+
+
+def parse_yaml(text: str | bytes, origin: str) -> Any:
+    """Return a YAML document, or raise RequestError that says where it is wrong."""
+    try:
+        return yaml.safe_load(text)
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise RequestError(f"{origin} is not valid YAML: {error}") from None
+
+
+def parse_settings(settings: Sequence[str]) -> dict[str, Any]:
+    """Turn each `STEP.PARAM=VALUE` into a key and its YAML value."""
+    pairs = [setting.partition("=") for setting in settings]
+    for key, equals, _ in pairs:
+        if not equals:
+            raise RequestError(f"--set {key} has no value. Write --set STEP.PARAM=VALUE.")
+    return {key.strip(): parse_yaml(value, f"--set {key}") for key, _, value in pairs}
+
+
+def validated(model: type[M], values: Mapping[str, Any], subject: str) -> M:
+    """Return a model, or raise RequestError that names each wrong value of `subject`."""
+    try:
+        return model.model_validate(dict(values))
+    except ValidationError as error:
+        # A value that fits no member of a union is reported once, not once per member.
+        first = {problem["loc"][:1]: problem for problem in reversed(error.errors())}
+        lines = (_explain(model, problem, subject) for problem in reversed(first.values()))
+        raise RequestError("\n".join(lines)) from None
+
+
+def _explain(model: type[BaseModel], problem: ErrorDetails, subject: str) -> str:
+    key = str(problem["loc"][0]) if problem["loc"] else ""
+    message = problem["msg"].removeprefix("Value error, ")
+    if not key:
+        return f"{subject}: {message}"
+    if key not in model.model_fields:
+        return f"{subject} has no parameter {key!r}. {suggest(key, model.model_fields)}"
+    if problem["type"] == "missing" and len(problem["loc"]) == 1:
+        return f"{subject}.{key} must be set. {model.model_fields[key].description or ''}".strip()
+    given = problem["input"]
+    shown = f" {given!r}" if isinstance(given, str | int | float | None) else " as given"
+    return f"{subject}.{key} cannot be{shown}. {message.rstrip('.')}."

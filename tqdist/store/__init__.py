@@ -1,0 +1,1 @@
+"""OME-Zarr in and out: the store's layout, its records, and changes that are complete or absent."""

@@ -1,0 +1,83 @@
+"""Where things lie in a store, and how a folder is known to be one."""
+
+import json
+from contextlib import suppress
+from typing import Any
+
+from tqdist.errors import RequestError, StoreError
+from tqdist.location import Location
+
+FORMAT_VERSION = 1
+
+GROUP = "zarr.json"
+BOOKS = ".tqdist"
+INDEX = f"{BOOKS}/index.json"
+FAILURES = f"{BOOKS}/failures.json"
+IMAGE_RECORDS = f"{BOOKS}/images"
+TABLE_RECORDS = f"{BOOKS}/tables"
+LEASES = f"{BOOKS}/leases"
+WORK = f"{BOOKS}/work"
+RESERVED_NAMES = ("tables", GROUP, BOOKS)
+
+_LITTER = (".DS_Store", "Thumbs.db", ".draft")
+
+
+def image_record_path(name: str) -> str:
+    """Return where an image's record lies, from the store's root."""
+    return f"{IMAGE_RECORDS}/{name}.json"
+
+
+def table_record_path(step: str) -> str:
+    """Return where the record of a step's stack tables lies, from the store's root."""
+    return f"{TABLE_RECORDS}/{step}.json"
+
+
+def group_document(attributes: dict[str, Any] | None = None) -> bytes:
+    """Return the `zarr.json` of a group."""
+    document = {"zarr_format": 3, "node_type": "group", "attributes": attributes or {}}
+    return json.dumps(document, indent=1, allow_nan=False).encode()
+
+
+def group_attributes(group: Location) -> dict[str, Any]:
+    """Return a group's attributes; none if there is no such group."""
+    try:
+        return dict(json.loads((group / GROUP).read()).get("attributes", {}))
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except (ValueError, AttributeError) as error:
+        raise StoreError(f"{group / GROUP} is damaged: {error}") from error
+
+
+def is_store(root: Location) -> bool:
+    """Return whether there is a store here. One that this version cannot read is an error."""
+    version = group_attributes(root).get("tqdist", {}).get("format")
+    if version not in (None, FORMAT_VERSION):
+        raise RequestError(
+            f"{root} has format version {version}, and this tqdist knows {FORMAT_VERSION}. "
+            "Upgrade tqdist."
+        )
+    return version is not None
+
+
+def require_store(root: Location) -> None:
+    """Raise RequestError unless there is a store here."""
+    if not is_store(root):
+        problem = "is not a tqdist store" if root.exists() else "does not exist"
+        raise RequestError(f"{root} {problem}.")
+
+
+def require_vacant(root: Location) -> None:
+    """Raise RequestError if a new store here would mix with someone else's files."""
+    files, folders = root.list()
+    others = [*folders, *(entry.name for entry in files if not entry.name.endswith(_LITTER))]
+    if (others or root.stat()) and not is_store(root):
+        found = f"holds {others[0]!r}" if others else "is a file"
+        raise RequestError(f"{root} {found} and is not a tqdist store. Choose a new folder.")
+
+
+def create(root: Location) -> None:
+    """Make an empty store, unless there is one."""
+    for group, attributes in ((root, {"tqdist": {"format": FORMAT_VERSION}}), (root / BOOKS, {})):
+        if not (group / GROUP).stat():
+            with suppress(FileExistsError):
+                (group / GROUP).create(group_document(attributes))

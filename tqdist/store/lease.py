@@ -1,0 +1,155 @@
+"""One writer per stack, on disk and on S3.
+
+Leases are numbered files that can each be created once, and the highest number holds the stack.
+A writer looks again before it publishes, so one that stalls and wakes finds that it has lost.
+"""
+
+import logging
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from threading import Event, Thread
+from uuid import uuid4
+
+import psutil
+
+from tqdist.errors import BusyError, StoreError
+from tqdist.location import Location
+from tqdist.store.catalog import read_record, record_names
+from tqdist.store.layout import LEASES
+from tqdist.store.records import Record
+
+RENEW_EVERY_S = 15.0
+EXPIRES_AFTER_S = 120.0
+
+logger = logging.getLogger(__name__)
+
+
+class _Holder(Record):
+    token: str
+    host: str
+    process_table: str
+    pid: int
+    started_s: float
+    released: bool = False
+
+    @classmethod
+    def this_process(cls) -> "_Holder":
+        return cls(
+            token=uuid4().hex,
+            host=socket.gethostname(),
+            process_table=_process_table(),
+            pid=os.getpid(),
+            started_s=_started_s(psutil.Process()),
+        )
+
+    def is_known_dead(self) -> bool:
+        if self.process_table != _process_table():
+            return False
+        try:
+            process = psutil.Process(self.pid)
+            reused = abs(_started_s(process) - self.started_s) > 2
+            return reused or bool(process.status() == psutil.STATUS_ZOMBIE)
+        except psutil.Error as error:
+            return isinstance(error, psutil.NoSuchProcess)
+
+
+def _started_s(process: psutil.Process) -> float:
+    """Count from boot, which a change to the clock does not move."""
+    return float(process.create_time() - psutil.boot_time())
+
+
+def _process_table() -> str:
+    """Name the set of process ids that we can see: containers on one host each have their own."""
+    namespace = Path("/proc/self/ns/pid")
+    return f"{socket.gethostname()} {namespace.readlink() if namespace.is_symlink() else ''}"
+
+
+@dataclass(frozen=True)
+class Lease:
+    """The right to write to a stack. Workers are sent it, and check it before they publish."""
+
+    root: Location
+    number: int
+
+    @property
+    def file(self) -> Location:
+        """Where the holder is named."""
+        return self.root / f"{LEASES}/{self.number:09d}.json"
+
+    def check(self) -> None:
+        """Raise BusyError if another run has taken the stack."""
+        if _numbers(self.root)[-1:] != [self.number]:
+            raise BusyError(f"Another run has taken over {self.root}, so this one stops.")
+
+
+@contextmanager
+def hold(root: Location) -> Iterator[Lease]:
+    """Hold a stack, or raise BusyError if a live run does."""
+    holder, done = _Holder.this_process(), Event()
+    lease = _acquire(root, holder)
+    renewer = Thread(target=_renew, args=(lease, holder, done), daemon=True, name="tqdist-lease")
+    renewer.start()
+    try:
+        yield lease
+    finally:
+        done.set()
+        renewer.join()
+        # Deleting it would let the next run reuse the number, and a stalled writer pass its check.
+        _rewrite(lease, holder.model_copy(update={"released": True}))
+
+
+def _acquire(root: Location, holder: _Holder) -> Lease:
+    earlier = [Lease(root, number) for number in _numbers(root)]
+    if earlier:
+        _require_free(earlier[-1])
+    lease = Lease(root, earlier[-1].number + 1 if earlier else 1)
+    try:
+        lease.file.create(holder.model_dump_json().encode())
+    except OSError as error:  # On S3 an error does not tell whether we won; the file does.
+        winner = read_record(lease.file, _Holder)
+        if winner is None and not isinstance(error, FileExistsError):
+            raise
+        if winner != holder:
+            raise BusyError(f"Another run has just taken {root}. Wait for it to end.") from None
+    lease.check()
+    for old in earlier:
+        old.file.remove()
+    return lease
+
+
+def _require_free(lease: Lease) -> None:
+    holder = None
+    with suppress(StoreError):  # A lease that a power cut left unreadable still expires.
+        holder = read_record(lease.file, _Holder)
+    if holder and (holder.released or holder.is_known_dead()):
+        return
+    # Machines disagree about the time, so both times come from the store's own clock.
+    clock = lease.file.parent / "clock"
+    clock.write(uuid4().bytes)
+    now, renewed = clock.stat(), lease.file.stat()
+    if now and renewed and now.modified_s - renewed.modified_s < EXPIRES_AFTER_S:
+        who = f"process {holder.pid} on {holder.host}" if holder else "another run"
+        raise BusyError(
+            f"{lease.root} is being written by {who}. Wait for it to end. "
+            f"If it has died, the stack is free within {EXPIRES_AFTER_S:.0f} s."
+        )
+
+
+def _numbers(root: Location) -> list[int]:
+    return sorted(int(name) for name in record_names(root / LEASES) if name.isdigit())
+
+
+def _renew(lease: Lease, holder: _Holder, done: Event) -> None:
+    while not done.wait(RENEW_EVERY_S):
+        _rewrite(lease, holder)
+
+
+def _rewrite(lease: Lease, holder: _Holder) -> None:
+    try:
+        lease.file.write(holder.model_dump_json().encode())
+    except OSError as error:
+        logger.warning("Cannot update the lease on %s: %s", lease.root, error)

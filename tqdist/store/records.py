@@ -1,0 +1,154 @@
+"""What a store knows about its contents. Whatever has no record is not shown."""
+
+import json
+from hashlib import sha256
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from tqdist.image import ImageInfo
+from tqdist.scans.scan import Scan
+
+IMAGE = "image"
+"""Stands for the converted image among a result's inputs."""
+
+
+def fingerprint(*parts: Any) -> str:
+    """Return a short digest of JSON values."""
+    return sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+
+
+class Record(BaseModel):
+    """A JSON document in a store."""
+
+    model_config = ConfigDict(frozen=True, ser_json_inf_nan="constants")
+
+
+class ResultRecord(Record):
+    """One step's result for one image."""
+
+    kind: str
+    key: str
+    """Digest of the step's version, parameters, inputs and files."""
+    version: int
+    software: str
+    parameters: dict[str, Any]
+    inputs: dict[str, str]
+    """The key of the image, and of each result that was read."""
+    files: dict[str, str]
+    fitted: dict[str, Any]
+    totals: list[dict[str, Any]]
+    labels: list[str]
+    tables: list[str]
+    derived: ImageInfo | None
+    mask_level: int | None
+    """For a step that masks, the level that holds its labels without loss."""
+
+
+class Overrides(Record):
+    """What the user said about an image, in place of what its scan says."""
+
+    pixel_size_um: float | None = None
+    channel_names: list[str] | None = None
+
+
+class ImageRecord(Record):
+    """One converted image and its current results."""
+
+    info: ImageInfo
+    scanned: ImageInfo
+    """The image as its scan describes it, before overrides."""
+    overrides: Overrides
+    scan: Scan
+    content_hash: str
+    scene: int
+    scene_count: int
+    first_level: int
+    """The finest level that is stored: 0 unless `keep: overview`."""
+    overview: bool
+    software: str
+    results: dict[str, ResultRecord] = {}
+    stale: list[str] = []
+    """Steps whose results were withdrawn because an input changed or they were damaged."""
+    damaged: bool = False
+    """Whether `verify` found the pixels damaged, so that they must be converted again."""
+
+    @property
+    def levels(self) -> range:
+        """The levels that are stored."""
+        return range(self.first_level, self.info.level_count)
+
+    @property
+    def pixels_key(self) -> str:
+        """Changes when the stored pixels would."""
+        return fingerprint(self.content_hash, self.scene, self.first_level)
+
+    @property
+    def key(self) -> str:
+        """Changes when anything that a step can see does."""
+        info = self.info
+        sizes = (dict(info.pixel_size_um), info.origin_um, info.time_step_s)
+        return fingerprint(self.pixels_key, info.channel_names, sizes, info.rgb, info.modality)
+
+    def key_of(self, step: str) -> str | None:
+        """Return the key of a step's result, if there is one."""
+        return self.results[step].key if step in self.results else None
+
+    def without(self, steps: list[str]) -> "ImageRecord":
+        """Return this record with some results withdrawn, and noted as stale."""
+        results = {step: result for step, result in self.results.items() if step not in steps}
+        stale = sorted({*self.stale, *(self.results.keys() - results.keys())})
+        return self.model_copy(update={"results": results, "stale": stale})
+
+    def with_result(self, step: str, result: ResultRecord) -> "ImageRecord":
+        """Return this record with a new result, and without those made from the one it replaces."""
+        outdated = [
+            name
+            for name, old in self.results.items()
+            if old.inputs.get(step, result.key) != result.key
+        ]
+        for name in outdated:  # The list grows as results of results are found.
+            outdated += [
+                later
+                for later, old in self.results.items()
+                if name in old.inputs and later not in outdated
+            ]
+        kept = self.without(outdated)
+        stale = [name for name in kept.stale if name != step]
+        return kept.model_copy(update={"results": {**kept.results, step: result}, "stale": stale})
+
+
+class TableRecord(Record):
+    """One step's tables for the whole stack."""
+
+    kind: str
+    version: int
+    software: str
+    parameters: dict[str, Any]
+    inputs: dict[str, str]
+    """The key of each image's result that went into the tables."""
+    tables: dict[str, int]
+    """How many rows each table has. The first is the summary; the rest are worklists."""
+    damaged: bool = False
+    """Whether `verify` found a table damaged, so that it must be made again."""
+
+
+class Failure(Record):
+    """Why a scan, or one step on one of its images, failed."""
+
+    scan: Scan
+    image: str | None = None
+    step: str | None = None
+    cause: str
+    key: str | None = None
+    """Digest of what failed, if trying the same again would not help."""
+
+    def __str__(self) -> str:
+        where = f"{self.scan.name} ({self.step})" if self.step else self.scan.name
+        return self.cause if self.cause.startswith(where) else f"{where}: {self.cause}"
+
+
+class Failures(Record):
+    """The failures that still stand."""
+
+    failures: list[Failure] = []

@@ -1,0 +1,84 @@
+"""What is done in a store, what is out of date, and what failed."""
+
+from typing import Literal
+
+from tqdist.store.catalog import Catalog
+from tqdist.store.records import ImageRecord, Record
+from tqdist.store.stack import Stack
+
+State = Literal["done", "stale", "failed", "missing"]
+
+
+class ImageStatus(Record):
+    """One image, and where each of the stack's steps stands for it."""
+
+    name: str
+    scan: str
+    steps: dict[str, State]
+
+
+class FailureStatus(Record):
+    """One failure."""
+
+    scan: str
+    image: str | None
+    step: str | None
+    cause: str
+
+
+class Status(Record):
+    """A store at a glance."""
+
+    store: str
+    settled: bool
+    """False while a run is under way, or after one was cut short."""
+    images: list[ImageStatus]
+    tables: dict[str, int]
+    """How many rows each current stack table has."""
+    failures: list[FailureStatus]
+
+
+def status_of(stack: Stack) -> Status:
+    """Return a store's status. It reads the records alone."""
+    catalog = stack.catalog
+    records = [catalog.images[name] for name in stack]
+    failed = {(failure.image, failure.step) for failure in catalog.failures}
+    steps = dict.fromkeys(
+        [*(step for each in records for step in (*each.results, *each.stale)), *catalog.tables]
+    )
+    return Status(
+        store=stack.location.url,
+        settled=catalog.settled,
+        images=[
+            ImageStatus(
+                name=record.info.name,
+                scan=record.scan.url,
+                steps={
+                    step: "failed"
+                    if (record.info.name, step) in failed
+                    else _state(catalog, record, step)
+                    for step in steps
+                },
+            )
+            for record in records
+        ],
+        tables={
+            name: rows
+            for step, table in catalog.tables.items()
+            if catalog.is_current(step)
+            for name, rows in table.tables.items()
+        },
+        failures=[
+            FailureStatus(scan=each.scan.url, image=each.image, step=each.step, cause=each.cause)
+            for each in catalog.failures
+        ],
+    )
+
+
+def _state(catalog: Catalog, record: ImageRecord, step: str) -> State:
+    if step not in record.results:
+        return "stale" if step in record.stale else "missing"
+    table = catalog.tables.get(step)
+    # An image that the last run could not redo keeps a result made with other parameters.
+    left_out = table and table.inputs.get(record.info.name) != record.key_of(step)
+    return "stale" if left_out and catalog.settled else "done"

@@ -1,0 +1,143 @@
+"""Publishes images, results and stack tables: pixels first, then metadata, then the record."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+
+from tqdist.errors import StoreError
+from tqdist.location import Location
+from tqdist.store import layout, ngff, swap
+from tqdist.store.arrays import StoredArray, StoredPlanes
+from tqdist.store.catalog import Catalog, read_record
+from tqdist.store.lease import Lease
+from tqdist.store.records import Failures, ImageRecord, Record, ResultRecord, TableRecord
+from tqdist.store.swap import Draft
+
+_STACK = "tables"
+"""The subject of drafts that belong to no image. No image can have this name."""
+
+
+@dataclass(frozen=True)
+class Writer:
+    """Writes to a stack under its lease. It pickles, so a worker can publish a small image."""
+
+    lease: Lease
+
+    @property
+    def root(self) -> Location:
+        """The store."""
+        return self.lease.root
+
+    def begin(self) -> None:
+        """Finish what an earlier run left half done, and withdraw the index until `end`."""
+        swap.settle_all(self.lease)
+        (self.root / layout.INDEX).remove()
+
+    def end(self, catalog: Catalog) -> None:
+        """Record the failures, and leave the index."""
+        draft = Draft(self.lease, _STACK)
+        draft.put(layout.FAILURES, Failures(failures=catalog.failures).model_dump_json().encode())
+        settled = catalog.model_copy(update={"settled": True})
+        draft.put(layout.INDEX, settled.model_dump_json().encode())
+        draft.commit()
+        swap.workspace(self.lease, _STACK).parent.remove()
+
+    def settle(self, name: str) -> ImageRecord | None:
+        """Finish or discard what is under way for an image, and return its record."""
+        swap.settle(self.lease, swap.workspace(self.lease, name))
+        return read_record(self.root / layout.image_record_path(name), ImageRecord)
+
+    def draft(self, name: str = _STACK) -> Draft:
+        """Begin a change to one image, whose parts are staged by their paths within it."""
+        return Draft(self.lease, name)
+
+    def scratch(self, name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> StoredPlanes:
+        """Return a new array that lasts until the image is next settled."""
+        location = swap.workspace(self.lease, name) / uuid4().hex
+        lengths = dict(zip("cyx"[-len(shape) :], shape, strict=True))
+        return StoredArray.create(location, lengths, dtype).at()
+
+    def publish_image(
+        self, draft: Draft, old: ImageRecord | None, new: ImageRecord, staged: list[str]
+    ) -> None:
+        """Replace an image's record, moving in what was staged and removing what it lost."""
+        name, record_path = new.info.name, layout.image_record_path(new.info.name)
+        # What is about to be replaced is hidden first, so that nobody reads it half swapped.
+        if old and layout.GROUP in staged:
+            draft.remove(record_path)
+        elif old and (touched := [step for step in old.results if not _kept(step, old, new)]):
+            draft.put(record_path, old.without(touched).model_dump_json(indent=1).encode())
+        self._swap_parts(draft, f"{name}/", _parts(old), _parts(new), staged)
+        draft.put(record_path, new.model_dump_json(indent=1).encode())
+        draft.commit()
+
+    def publish_tables(
+        self, draft: Draft, step: str, old: TableRecord | None, new: TableRecord
+    ) -> None:
+        """Replace a step's stack tables with those staged under `tables/`."""
+        before, after = (
+            [f"tables/{name}" for name in each.tables] if each else [] for each in (old, new)
+        )
+        draft.remove(layout.table_record_path(step))
+        self._swap_parts(draft, "", before, after, after)
+        draft.put(layout.table_record_path(step), new.model_dump_json(indent=1).encode())
+        draft.commit()
+
+    def amend(self, path: str, record: Record) -> None:
+        """Replace a record alone."""
+        draft = self.draft()
+        draft.put(path, record.model_dump_json(indent=1).encode())
+        draft.commit()
+
+    def _swap_parts(
+        self, draft: Draft, base: str, before: list[str], after: list[str], staged: list[str]
+    ) -> None:
+        for part in staged:
+            if part not in before and (self.root / f"{base}{part}").exists():
+                raise StoreError(
+                    f"{self.root}/{base}{part} was not written by tqdist, and is left alone. "
+                    "Move it, or give the step another `name`."
+                )
+        lost = [part for part in before if part not in after]
+        for part in staged:
+            draft.move(part, base + part)
+        for folder in ("labels", "tables", "derived"):
+            added, removed = _members(folder, staged), _members(folder, lost)
+            if added or removed:
+                listed = layout.group_attributes(self.root / f"{base}{folder}")
+                document = layout.group_document(ngff.relisted(folder, listed, added, removed))
+                draft.put(f"{base}{folder}/{layout.GROUP}", document)
+        for part in lost:
+            draft.remove(base + part)
+
+
+def result_parts(step: str, result: ResultRecord) -> list[str]:
+    """Return the groups that hold a result, by their paths within its image."""
+    return [
+        *(f"labels/{name}" for name in result.labels),
+        *(f"tables/{name}" for name in result.tables),
+        *([f"derived/{step}"] if result.derived else []),
+    ]
+
+
+def pixel_parts(record: ImageRecord) -> list[str]:
+    """Return the arrays and the metadata that make up an image, by their paths within it."""
+    return [*map(str, record.levels), layout.GROUP]
+
+
+def _kept(step: str, old: ImageRecord, new: ImageRecord) -> bool:
+    return old.key_of(step) == new.key_of(step)
+
+
+def _parts(record: ImageRecord | None) -> list[str]:
+    if record is None:
+        return []
+    results = (result_parts(step, result) for step, result in record.results.items())
+    return [*pixel_parts(record), *(part for parts in results for part in parts)]
+
+
+def _members(folder: str, parts: Iterable[str]) -> list[str]:
+    return [part.removeprefix(f"{folder}/") for part in parts if part.startswith(f"{folder}/")]
