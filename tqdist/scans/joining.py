@@ -39,7 +39,10 @@ def join_channels(opened: Opened, files: Sequence[ScanFile]) -> list[Scene]:
         grain=(_common(scenes, 0), _common(scenes, 1)),
         name="",
         rgb=False,
-        channel_names=[f.channel or s.name for f, s in zip(files, scenes, strict=True)],
+        channel_names=[
+            f.channel or next(iter(s.channel_names), None)
+            for f, s in zip(files, scenes, strict=True)
+        ],
         colors=[scene.colors[0] if scene.colors else None for scene in scenes],
     )
     return [joined]

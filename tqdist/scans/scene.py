@@ -1,6 +1,7 @@
 """What a reader says about one scene, and how that becomes an image's description."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from math import inf, prod
 from typing import Any, Literal
@@ -74,6 +75,19 @@ class Scene:
 def hex_color(red: int, green: int, blue: int) -> str | None:
     """Return a display colour from 8-bit parts. Black, which would hide the channel, is none."""
     return f"{red:02X}{green:02X}{blue:02X}" if red or green or blue else None
+
+
+def modality_of(contrast_methods: Iterable[str | None]) -> Modality | None:
+    """Return the modality that every channel states, in OME's words."""
+    methods = set(contrast_methods)
+    if methods == {"Fluorescence"}:
+        return "fluorescence"
+    return "brightfield" if methods == {"Brightfield"} else None
+
+
+def is_photograph(name: str) -> bool:
+    """Return whether a scene's name marks a preview, or a photograph that can name a patient."""
+    return bool(re.fullmatch("(label|macro|overview|thumbnail)( image)?", name.strip().lower()))
 
 
 def _known(step: float | None, length: int) -> float | None:

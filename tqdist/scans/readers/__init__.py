@@ -74,12 +74,12 @@ def stem_of(name: str, *, folder: bool = False) -> str:
 
 def reader_for(opened: Opened) -> Reader:
     """Return the reader of an opened scan, or say why there is none."""
-    if opened.file.size == 0:
+    if not any(file.size for file in opened.scan.files):
         raise InputError("the file is empty. Copy it again from the microscope")
     for reader in readers():
         if reader.accepts(opened):
             return reader
     if named := reader_named(opened.file.name):
         raise InputError(f"it does not begin as {named.name} files do. It is damaged or misnamed")
-    known = ", ".join(sorted((reader.name for reader in readers()), key=str.lower))
+    known = ", ".join(sorted((reader.name for reader in readers() if reader.name), key=str.lower))
     raise InputError(f"its format is none of: {known}. Export it as OME-TIFF")

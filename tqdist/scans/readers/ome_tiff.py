@@ -12,13 +12,12 @@ from tqdist.image import Shape
 from tqdist.scans.opened import Opened
 from tqdist.scans.readers import Reader
 from tqdist.scans.scan import ScanFile
-from tqdist.scans.scene import Modality, Scene, check_shape, hex_color
+from tqdist.scans.scene import Scene, check_shape, hex_color, is_photograph, modality_of
 from tqdist.scans.units import to_s, to_um
 
 if TYPE_CHECKING:
     from tqdist.scans.tiff.pixels import Plane
 
-_PHOTOGRAPH = re.compile(r"(label|macro|overview|thumbnail)( image)?", re.IGNORECASE)
 _PLANE_NUMBER = re.compile(r"[_-](?:[czt]|ch|tp)\d+(?=[_.-])|(?<=MMStack)_\d+(?=\.)", re.IGNORECASE)
 
 
@@ -58,7 +57,7 @@ def _scenes(opened: Opened) -> list[Scene]:
     images = [i for i in files.root.iterfind("{*}Image") if i.find(".//{*}TiffData") is not None]
     if not images:
         raise InputError("its OME-XML places no pixels in any file. Export it again")
-    images = [i for i in images if not _PHOTOGRAPH.fullmatch(i.get("Name", ""))] or images[:1]
+    images = [i for i in images if not is_photograph(i.get("Name", ""))] or images[:1]
     # Every file of a set describes all of it. An image belongs to the file of its first plane.
     owners = [files.name_for(min(i.iterfind(".//{*}TiffData"), key=_first_place)) for i in images]
     own = [image for image, name in zip(images, owners, strict=True) if name == opened.file.name]
@@ -82,7 +81,8 @@ def _scene(files: _Files, image: Element) -> Scene:
     first = _block_planes(files, pixels.findall("{*}TiffData")[0], limit=1)[0].page
     counts = shape._replace(c=max(1, shape.c // first.samplesperpixel))._asdict()
     sizes = {axis: counts[axis] for axis in pixels.attrib["DimensionOrder"].lower()[:1:-1]}
-    scene = scene_of(_planes(files, pixels, sizes), sizes, _modality(channels))
+    modality = modality_of(channel.get("ContrastMethod") for channel in channels)
+    scene = scene_of(_planes(files, pixels, sizes), sizes, modality)
     if scene.shape[-2:] != shape[-2:]:
         raise InputError("its OME-XML and its pages disagree on the image's size. Export it again")
     z, y, x = (
@@ -126,13 +126,6 @@ def _block_planes(files: _Files, block: Element, limit: int) -> "list[Plane]":
     if stop > len(pages):
         raise missing_planes(part, len(pages), stop)
     return [checked(part, pages.get(index, cache=True).aspage()) for index in range(start, stop)]
-
-
-def _modality(channels: list[Element]) -> Modality | None:
-    methods = {channel.get("ContrastMethod") for channel in channels}
-    if methods == {"Fluorescence"}:
-        return "fluorescence"
-    return "brightfield" if methods == {"Brightfield"} else None
 
 
 def _color(rgba: str | None) -> str | None:

@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from tifffile import TiffPage
 
 from tqdist.raster import Array, Window
 from tqdist.scans.opened import Opened
+from tqdist.scans.raw import RUN_BYTES, RawPlane
 from tqdist.scans.tiff.structure import is_raw
 
-RUN_BYTES = 8 * 2**20
-"""Neighbouring tiles are fetched together up to this size, which saves remote requests."""
 GAP_BYTES = 4096
+_LOSSLESS = (1, 5, 8, 32773, 32946, 50000)
+_APERIO_YCBCR_JPEG2000 = 33003
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,10 @@ class Plane:
     def read(self, window: Window, fill: float) -> Array:
         """Return (sample, y, x) pixels, with `fill` where a tile was never written."""
         page = self.page
+        if is_raw(page):
+            return self._raw().read(self.opened, window)
         pixels = np.empty((page.shaped[-1], *window.shape), page.dtype)
-        for piece, decoded in self._rows(window) if is_raw(page) else self._segments(window):
+        for piece, decoded in self._segments(window):
             part = piece.clip(window)
             target = pixels[:, *part.within(window)]
             if decoded is None:
@@ -46,16 +48,13 @@ class Plane:
                 target[...] = decoded[part.within(piece)].transpose(2, 0, 1)
         return pixels
 
-    def _rows(self, window: Window) -> Iterator[tuple[Window, Array | None]]:
+    def _raw(self) -> RawPlane:
         page = self.page
         *_, height, width, samples = page.shaped
-        dtype: np.dtype[Any] = np.dtype(page.dtype).newbyteorder(page.parent.byteorder)
-        row_bytes = width * samples * dtype.itemsize
-        first = page.dataoffsets[0] + self.layer * height * row_bytes
-        rows = Window(window.y0, window.y1, 0, width)
-        for band in rows.split(max(1, RUN_BYTES // row_bytes), width):
-            data = self.opened.read(first + band.y0 * row_bytes, band.shape[0] * row_bytes)
-            yield band, np.frombuffer(data, dtype).reshape(*band.shape, samples)
+        dtype = np.dtype(page.dtype).newbyteorder(page.parent.byteorder)
+        pixel_bytes = samples * dtype.itemsize
+        offset = page.dataoffsets[0] + self.layer * height * width * pixel_bytes
+        return RawPlane(offset, dtype, width * pixel_bytes, pixel_bytes, samples)
 
     def _segments(self, window: Window) -> Iterator[tuple[Window, Array | None]]:
         page, (height, width) = self.page, self.grain
@@ -95,17 +94,15 @@ def decode_segment(page: TiffPage, index: int, data: bytes) -> Array:
     # Through the page, since JPEG tiles share tables and may be RGB without saying so.
     decoded = page.decode(data, index, jpegtables=page.jpegtables, jpegheader=page.jpegheader)[0]
     assert decoded is not None
-    return _to_rgb(decoded[0]) if _stays_ycbcr(page, data) else decoded[0]
+    return _to_rgb(decoded[0]) if _stays_ycbcr(page) else decoded[0]
 
 
-def _stays_ycbcr(page: TiffPage, data: bytes) -> bool:
+def _stays_ycbcr(page: TiffPage) -> bool:
     """Return whether the decoder leaves luma and chroma as they are stored."""
     if page.shaped[-1] != 3 or page.dtype != np.uint8:
         return False
-    return page.compression == 33003 or (page.photometric == 6 and page.compression in _LOSSLESS)
-
-
-_LOSSLESS = (1, 5, 8, 32773, 32946, 50000)
+    is_marked = page.photometric == 6 and page.compression in _LOSSLESS
+    return is_marked or page.compression == _APERIO_YCBCR_JPEG2000
 
 
 def _to_rgb(ycbcr: Array) -> Array:

@@ -3,7 +3,7 @@
 import logging
 import struct
 from math import prod
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from tifffile import TiffFile, TiffPage, TiffTag
@@ -106,7 +106,7 @@ def check_pixels(opened: Opened, page: TiffPage) -> None:
 
 def is_raw(page: TiffPage) -> bool:
     """Return whether a page is one run of plain rows, so that any row can be read alone."""
-    return cast(bool, page.is_final) and not page.is_tiled and page.dataoffsets[0] > 0
+    return page.is_final and not page.is_tiled and page.photometric != 6 and page.dataoffsets[0] > 0
 
 
 def _check_end(opened: Opened, end: int) -> None:

@@ -1,0 +1,129 @@
+"""DICOM slides, through wsidicom. Each series is a scene, read from its finest level."""
+
+import struct
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from tqdist.errors import InputError
+from tqdist.image import Shape
+from tqdist.raster import Array, Window
+from tqdist.scans.blending import white
+from tqdist.scans.opened import Opened, cut_off
+from tqdist.scans.readers import Reader
+from tqdist.scans.scene import Scene
+from tqdist.scans.units import to_um
+
+_WHOLE_SLIDE = "1.2.840.10008.5.1.4.1.1.77.1.6"
+_PIXEL_DATA, _END_OF_FRAMES = b"\xe0\x7f\x10\x00", b"\xfe\xff\xdd\xe0\0\0\0\0"
+_TAGS = ["ImageType", "SeriesInstanceUID", "TotalPixelMatrixColumns", "ContainerIdentifier"]
+
+
+def _scenes(opened: Opened) -> list[Scene]:
+    series: dict[str, list[tuple[Opened, Any]]] = defaultdict(list)
+    for file in opened.scan.files:
+        part = opened.part(file)
+        header = _header(part)
+        if header is not None and header.ImageType[2] == "VOLUME":
+            series[header.SeriesInstanceUID].append((part, header))
+        else:
+            part.close()
+    if not series:
+        raise InputError(
+            "it holds no whole-slide image at full resolution. Give the slide's whole folder"
+        )
+    return [_scene(opened, instances) for instances in series.values()]
+
+
+def _header(part: Opened) -> Any:
+    """Return a whole slide instance's header. wsidicom would pass over a cut-off finest level."""
+    import pydicom
+
+    if part.head[128:132] != b"DICM":
+        raise InputError(f"{part.file.name} is empty or not DICOM. Copy it again")
+    part.stream.seek(0)
+    header = pydicom.dcmread(part.stream, stop_before_pixels=True, specific_tags=_TAGS)
+    kind = header.file_meta.get("MediaStorageSOPClassUID", "")
+    if not _WHOLE_SLIDE.startswith(kind):
+        return None
+    start = part.stream.tell()
+    element = part.read(start, 12)
+    is_implicit = header.file_meta.TransferSyntaxUID.is_implicit_VR
+    (length,) = struct.unpack_from("<I", element, 4 if is_implicit else 8)
+    if length == 0xFFFFFFFF:
+        tail_bytes = min(4096, part.file.size - start)
+        is_whole = _END_OF_FRAMES in part.read(part.file.size - tail_bytes, tail_bytes)
+    else:
+        is_whole = start + (8 if is_implicit else 12) + length <= part.file.size
+    if not (is_whole and element.startswith(_PIXEL_DATA)):
+        raise cut_off(part.file)
+    return header
+
+
+def _finest_level(opened: Opened, instances: list[tuple[Opened, Any]]) -> Any:
+    from upath import UPath
+    from wsidicom import WsiDicom
+    from wsidicom.file import WsiDicomFileSource
+    from wsidicom.file.io import WsiDicomReadIO
+
+    width = max(header.TotalPixelMatrixColumns for _, header in instances)
+    parts = [part for part, header in instances if header.TotalPixelMatrixColumns == width]
+    streams = [WsiDicomReadIO(part.stream, UPath(part.file.name)) for part in parts]
+    level = opened.enter_context(WsiDicom(WsiDicomFileSource(streams))).pyramids[0].base_level
+    if sum(len(instance.datasets) for instance in level.instances.values()) < len(parts):
+        raise InputError(
+            f"not every file of {parts[0].file.name}'s level can be read as part of it"
+        )
+    return level
+
+
+def _scene(opened: Opened, instances: list[tuple[Opened, Any]]) -> Scene:
+    from wsidicom.geometry import Point
+
+    level = _finest_level(opened, instances)
+    first, dataset = level.default_instance.image_data, level.datasets[0]
+    paths, depths = list(dict.fromkeys(level.optical_paths)), sorted(level.focal_planes)
+    samples, tile = first.samples_per_pixel, level.tile_size
+    dtype = np.dtype(f"{'ui'[dataset.PixelRepresentation]}{dataset.BitsAllocated // 8}")
+    described = {p.OpticalPathIdentifier: p for p in dataset.get("OpticalPathSequence", [])}
+
+    def read(t: int, z: int, group: int, window: Window) -> Array:
+        data = level.get_instance(depths[z], paths[group]).image_data
+        parts = list(window.split(tile.height, tile.width))
+        points = [Point(part.x0 // tile.width, part.y0 // tile.height) for part in parts]
+        tiles = data.get_decoded_tiles(points, depths[z], paths[group], cache=False)
+        pixels = np.empty((samples, *window.shape), dtype)
+        for part, point, decoded in zip(parts, points, tiles, strict=True):
+            origin = Window(point.y * tile.height, part.y1, point.x * tile.width, part.x1)
+            piece = np.atleast_3d(decoded)[part.within(origin)].transpose(2, 0, 1)
+            is_blank = samples == 3 and decoded is data.blank_tile
+            pixels[:, *part.within(window)] = white(dtype, first.bits) if is_blank else piece
+        return pixels
+
+    spacing = level.pixel_spacing
+    return Scene(
+        Shape(1, len(paths) * samples, len(depths), level.size.height, level.size.width),
+        dtype,
+        read,
+        samples=samples,
+        grain=(tile.height, tile.width),
+        name=str(instances[0][1].get("ContainerIdentifier", "")),
+        rgb=samples == 3,
+        channel_names=[described.get(path, {}).get("OpticalPathDescription") for path in paths],
+        pixel_size_um=(
+            (depths[-1] - depths[0]) / max(1, len(depths) - 1),
+            to_um(spacing and spacing.height, "mm"),
+            to_um(spacing and spacing.width, "mm"),
+        ),
+    )
+
+
+READER = Reader(
+    "DICOM",
+    (".dcm", ".dicom"),
+    lambda opened: opened.head[128:132] == b"DICM" and not opened.named(".tif", ".tiff", ".svs"),
+    _scenes,
+    family=lambda name: "",
+    in_series=True,
+)

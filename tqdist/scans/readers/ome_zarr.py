@@ -1,0 +1,175 @@
+"""OME-Zarr 0.4 and 0.5, through TensorStore: one image, a bioformats2raw series, or a plate."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from tqdist.errors import InputError
+from tqdist.image import Shape
+from tqdist.location import Local, Location
+from tqdist.raster import Array, Window
+from tqdist.scans.opened import Opened
+from tqdist.scans.readers import Reader
+from tqdist.scans.scene import Scene, hex_color, is_photograph
+from tqdist.scans.units import to_s, to_um
+
+Json = dict[str, Any]
+_BAD_DATA = ("INVALID_ARGUMENT", "FAILED_PRECONDITION", "DATA_LOSS", "OUT_OF_RANGE", "NOT_FOUND")
+
+
+def _scenes(opened: Opened) -> list[Scene]:
+    if not opened.file.is_tree:
+        raise InputError("it is a file, and an OME-Zarr is a folder. Unpack it first")
+    scenes = list(_images(opened.file.location, ""))
+    if not scenes:
+        raise InputError("it is Zarr, but holds no OME-Zarr image of version 0.4 or 0.5")
+    return [scene for scene in scenes if not is_photograph(scene.name)] or scenes[:1]
+
+
+def _attributes(group: Location) -> tuple[Json, str] | None:
+    """Return a group's OME metadata and the driver of its arrays; None if there is no group."""
+    with suppress(FileNotFoundError):
+        attributes = json.loads((group / "zarr.json").read()).get("attributes", {})
+        return attributes.get("ome", attributes), "zarr3"
+    with suppress(FileNotFoundError):
+        return json.loads((group / ".zattrs").read()), "zarr"
+    return None
+
+
+def _below(group: Location, path: str) -> Location:
+    if ".." in path.split("/") or not path.strip("/."):
+        raise InputError(f"its metadata points to {path!r}, which is not inside it")
+    return group / path.strip("/")
+
+
+def _images(group: Location, name: str) -> Iterator[Scene]:
+    if (found := _attributes(group)) is None:
+        if name:
+            raise InputError(f"its part {name} is missing. Copy it again")
+        return
+    ome, driver = found
+    if "multiscales" in ome:
+        yield _scene(group, ome, driver, name)
+    elif members := ome.get("plate", {}).get("wells") or ome.get("well", {}).get("images"):
+        for member in members:
+            yield from _images(_below(group, member["path"]), f"{name} {member['path']}")
+    elif "bioformats2raw.layout" in ome:
+        for index in count():
+            if _attributes(group / str(index)) is None:
+                return
+            yield from _images(group / str(index), "")
+
+
+def _scene(group: Location, ome: Json, driver: str, name: str) -> Scene:
+    import tensorstore as ts
+
+    pyramid = ome["multiscales"][0]
+    finest = pyramid["datasets"][0]
+    spec = {"driver": driver, "kvstore": _below(group, finest["path"]).kvstore()}
+    with _plain_errors(group):
+        context = ts.Context(
+            {f"{kind}_request_retries": {"max_retries": 3} for kind in ("s3", "http")}
+        )
+        array = ts.open(spec, read=True, context=context).result()
+    axes = _axes(pyramid, array.rank)
+    shape = Shape(**{**dict.fromkeys("tcz", 1), **dict(zip(axes, array.shape, strict=True))})
+    chunk = dict(zip(axes, array.chunk_layout.read_chunk.shape, strict=True))
+    samples = shape.c if chunk.get("c", 1) > 1 else 1
+
+    def read(t: int, z: int, channel: int, window: Window) -> Array:
+        channels = slice(channel * samples, (channel + 1) * samples)
+        index = dict(zip("tczyx", (t, channels, z, *window.slices), strict=True))
+        with _plain_errors(group):
+            block = array[tuple(index[axis] for axis in axes)].read().result()
+        kept = [axis for axis in axes if axis in "cyx"]
+        return block.transpose(np.argsort(["cyx".index(a) for a in kept])).reshape(
+            -1, *window.shape
+        )
+
+    steps, origins = _placement(pyramid, axes)
+    channels = ome.get("omero", {}).get("channels", [])
+    names, colors = [c.get("label") for c in channels], [_color(c.get("color")) for c in channels]
+    return Scene(
+        shape,
+        array.dtype.numpy_dtype,
+        read,
+        samples=samples,
+        grain=(chunk["y"], chunk["x"]),
+        name=name or str(pyramid.get("name") or "").strip("/"),
+        rgb=_is_rgb(names, colors, array.dtype.numpy_dtype),
+        channel_names=names,
+        colors=colors,
+        pixel_size_um=(steps.get("z"), steps.get("y"), steps.get("x")),
+        origin_um=(origins.get("y", 0.0), origins.get("x", 0.0)),
+        time_step_s=steps.get("t"),
+    )
+
+
+def _axes(pyramid: Json, rank: int) -> list[str]:
+    """Return each axis's letter. Before version 0.3 there were always five."""
+    by_type = {"time": "t", "channel": "c"}
+    axes = [
+        axis if isinstance(axis, str) else by_type.get(axis.get("type"), axis["name"].lower())
+        for axis in pyramid.get("axes", "tczyx")
+    ]
+    if not (len(axes) == len(set(axes)) == rank and set("yx") <= set(axes) <= set("tczyx")):
+        raise InputError(f"its axes {axes} cannot be placed as time, channel, z, y and x")
+    return axes
+
+
+def _placement(pyramid: Json, axes: list[str]) -> tuple[dict[str, float], dict[str, float]]:
+    """Return the step and first position, in µm or s, of each axis that has a unit."""
+    scale, shift = np.ones(len(axes)), np.zeros(len(axes))
+    for holder in (pyramid["datasets"][0], pyramid):
+        for change in holder.get("coordinateTransformations") or []:
+            factor = change.get("scale", 1)
+            scale, shift = scale * factor, shift * factor + change.get("translation", 0)
+    steps, origins = {}, {}
+    for index, axis in enumerate(pyramid.get("axes", [])):
+        unit = axis.get("unit") if isinstance(axis, dict) else None
+        if size := (to_s if axes[index] == "t" else to_um)(1, unit):
+            steps[axes[index]] = abs(float(scale[index])) * size
+            origins[axes[index]] = float(shift[index]) * size
+    return steps, origins
+
+
+def _color(text: object) -> str | None:
+    valid = re.fullmatch("#?([0-9a-fA-F]{6})", str(text))
+    return hex_color(*bytes.fromhex(valid[1])) if valid else None
+
+
+def _is_rgb(names: list[str | None], colors: list[str | None], dtype: np.dtype[Any]) -> bool:
+    """Return whether three channels are a camera's colours. The format has no flag for that."""
+    words = [str(name or "").lower() for name in names]
+    if words in (["red", "green", "blue"], ["r", "g", "b"]):
+        return True
+    unnamed = all(re.fullmatch(r"(channel[ _]?\d)?", word) for word in words)
+    return unnamed and dtype == np.uint8 and colors == ["FF0000", "00FF00", "0000FF"]
+
+
+@contextmanager
+def _plain_errors(group: Location) -> Iterator[None]:
+    """Tell bad data from faults that may pass. TensorStore's own text can quote a signed URL."""
+    try:
+        yield
+    except (ValueError, IndexError) as error:
+        status = str(error).partition(":")[0]
+        if status in _BAD_DATA:
+            local = isinstance(group, Local)
+            detail = re.split(r" \[", str(error))[0][:300] if local else status
+            raise InputError(f"an array or chunk of it is damaged or cut off ({detail})") from None
+        raise ConnectionError(f"{group}: {status}") from None
+
+
+READER = Reader(
+    "OME-Zarr",
+    (".zarr", ".ome.zarr"),
+    lambda opened: opened.file.is_tree or opened.named(".zarr"),
+    _scenes,
+    rank=-3,
+)
