@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import nan, sqrt
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from uuid import uuid4
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat
@@ -216,6 +217,7 @@ class Image:
             _block_reader(source),
             chunks=da.core.normalize_chunks(chunks, source.shape),
             meta=np.empty((0,) * 5, source.dtype),
+            name=f"pixels-{uuid4().hex}",  # The same path may hold other pixels after a rescan.
         )
         axes = self.info.axes
         return with_coordinates(

@@ -91,7 +91,7 @@ def make_plan(request: Request, found: Found | None = None) -> Plan:
         found = found or find_scans(request.scans, channels_from=options.channels_from)
         _require_scans(request, found)
     else:
-        found = Found([], [], [])
+        found = Found()
         layout.require_store(root)
     if not layout.is_store(root):
         layout.require_vacant(root)

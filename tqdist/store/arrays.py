@@ -142,7 +142,8 @@ class StoredSource(Source):
 
     def read(self, t: int, z: int, channels: Sequence[int], window: Window) -> Array:
         """Return a (channel, y, x) window."""
-        return self.array.at(t=t, c=channels, z=z).read(window)
+        pixels = self.array.at(t=t, c=channels, z=z).read(window)
+        return pixels if pixels.ndim == 3 else pixels[None]  # Labels have no channel axis.
 
 
 def _as_index(position: int | Sequence[int]) -> int | slice | list[int]:
