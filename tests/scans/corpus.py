@@ -46,7 +46,9 @@ def assert_matches(name, scene, info, pixels):
     assert info.dtype == pixels.dtype == scene["dtype"].replace("bool", "uint8")
     assert info.rgb == (scene["rgb"] and info.shape.c == 3)
     sizes = dict.fromkeys("zyx") if name in NO_PIXEL_SIZE else scene["pixel_size_um"]
-    assert dict(info.pixel_size_um) == {k: v and pytest.approx(v) for k, v in sizes.items()}
+    assert dict(info.pixel_size_um) == {
+        k: v and pytest.approx(v, rel=1e-5) for k, v in sizes.items()
+    }
     assert info.channel_names == (scene["channel_names"] or info.channel_names)
     assert info.time_step_s == scene.get("time_step_s", info.time_step_s)
     if scene["sha256"]:

@@ -146,7 +146,8 @@ def _is_single(name: str) -> bool:
 
 def _tree_scan(folder: Location) -> Scan | None:
     file = tree_file(folder)
-    return file and Scan(url=folder.url, stem=stem_of(folder.name, folder=True), files=(file,))
+    stem = stem_of(folder.name, folder=True)
+    return Scan(url=folder.url, stem=stem, files=(file,)) if file else None
 
 
 def _web_tree(location: Web) -> Scan | None:

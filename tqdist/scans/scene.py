@@ -77,6 +77,14 @@ def hex_color(red: int, green: int, blue: int) -> str | None:
     return f"{red:02X}{green:02X}{blue:02X}" if red or green or blue else None
 
 
+def flat_index(place: dict[str, int], sizes: dict[str, int]) -> int:
+    """Return a plane's position among those that run through `sizes`, the last axis fastest."""
+    index = 0
+    for axis, length in sizes.items():
+        index = index * length + place[axis]
+    return index
+
+
 def modality_of(contrast_methods: Iterable[str | None]) -> Modality | None:
     """Return the modality that every channel states, in OME's words."""
     methods = set(contrast_methods)
@@ -96,7 +104,7 @@ def _known(step: float | None, length: int) -> float | None:
 
 def _channels(scene: Scene) -> tuple[Channel, ...]:
     count = scene.shape.c
-    names, colors = list(scene.channel_names), list(scene.colors)
+    names, colors = scene.channel_names, scene.colors
     if scene.rgb:
         colors = [color for _, color in _RGB] * (count // 3)
         if count == 3 and (len(names) != 3 or not all(names)):
@@ -110,8 +118,8 @@ def _channels(scene: Scene) -> tuple[Channel, ...]:
     return tuple(Channel(name=name, color=color) for name, color in pairs)
 
 
-def _padded(values: list[str | None], count: int) -> list[str | None]:
-    return (values + [None] * count)[:count]
+def _padded(values: Sequence[str | None], count: int) -> list[str | None]:
+    return [*values, *[None] * count][:count]
 
 
 def _unique(names: list[str]) -> list[str]:

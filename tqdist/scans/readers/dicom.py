@@ -5,6 +5,7 @@ from collections import defaultdict
 from typing import Any
 
 import numpy as np
+from natsort import natsorted
 
 from tqdist.errors import InputError
 from tqdist.image import Shape
@@ -17,7 +18,13 @@ from tqdist.scans.units import to_um
 
 _WHOLE_SLIDE = "1.2.840.10008.5.1.4.1.1.77.1.6"
 _PIXEL_DATA, _END_OF_FRAMES = b"\xe0\x7f\x10\x00", b"\xfe\xff\xdd\xe0\0\0\0\0"
-_TAGS = ["ImageType", "SeriesInstanceUID", "TotalPixelMatrixColumns", "ContainerIdentifier"]
+_TAGS = [
+    "ImageType",
+    "SeriesInstanceUID",
+    "TotalPixelMatrixColumns",
+    "ContainerIdentifier",
+    "OpticalPathSequence",
+]
 
 
 def _scenes(opened: Opened) -> list[Scene]:
@@ -82,11 +89,16 @@ def _scene(opened: Opened, instances: list[tuple[Opened, Any]]) -> Scene:
     from wsidicom.geometry import Point
 
     level = _finest_level(opened, instances)
-    first, dataset = level.default_instance.image_data, level.datasets[0]
-    paths, depths = list(dict.fromkeys(level.optical_paths)), sorted(level.focal_planes)
+    first, header = level.default_instance.image_data, instances[0][1]
+    # wsidicom lists the paths in an order that differs from process to process.
+    paths, depths = natsorted(level.optical_paths), level.focal_planes
     samples, tile = first.samples_per_pixel, level.tile_size
-    dtype = np.dtype(f"{'ui'[dataset.PixelRepresentation]}{dataset.BitsAllocated // 8}")
-    described = {p.OpticalPathIdentifier: p for p in dataset.get("OpticalPathSequence", [])}
+    dtype = first.dtype
+    described = {
+        path.OpticalPathIdentifier: path.get("OpticalPathDescription")
+        for _, each in instances
+        for path in each.get("OpticalPathSequence", [])
+    }
 
     def read(t: int, z: int, group: int, window: Window) -> Array:
         data = level.get_instance(depths[z], paths[group]).image_data
@@ -108,9 +120,9 @@ def _scene(opened: Opened, instances: list[tuple[Opened, Any]]) -> Scene:
         read,
         samples=samples,
         grain=(tile.height, tile.width),
-        name=str(instances[0][1].get("ContainerIdentifier", "")),
+        name=str(header.get("ContainerIdentifier", "")),
         rgb=samples == 3,
-        channel_names=[described.get(path, {}).get("OpticalPathDescription") for path in paths],
+        channel_names=[described.get(path) for path in paths],
         pixel_size_um=(
             (depths[-1] - depths[0]) / max(1, len(depths) - 1),
             to_um(spacing and spacing.height, "mm"),

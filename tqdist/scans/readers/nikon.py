@@ -13,7 +13,7 @@ from tqdist.raster import Array, Window
 from tqdist.scans.opened import Opened, cut_off
 from tqdist.scans.raw import RawPlane
 from tqdist.scans.readers import Reader
-from tqdist.scans.scene import Scene, hex_color
+from tqdist.scans.scene import Scene, flat_index, hex_color
 from tqdist.scans.units import to_s
 
 _MAGIC = b"\xda\xce\xbe\x0a"
@@ -30,7 +30,8 @@ def _scenes(opened: Opened) -> list[Scene]:
 
     if opened.head.startswith(_MAGIC) and _LAST_CHUNK not in opened.read(opened.file.size - 40, 40):
         raise cut_off(opened.file)
-    frames = _Frames(opened, opened.enter_context(nd2.ND2File(opened.stream)))
+    stream: Any = opened.stream
+    frames = _Frames(opened, opened.enter_context(nd2.ND2File(stream)))
     scene = _describe(frames)
     names = [point.name or "" for point in getattr(_loop(frames.file, "XYPos"), "points", [])]
     return [
@@ -68,9 +69,8 @@ class _Frames:
 
     def read(self, position: int, t: int, z: int, group: int, window: Window) -> Array:
         """Return every channel of one frame."""
-        index, attributes = 0, self.file.attributes
-        for axis, size in self.loops.items():
-            index = index * size + {"T": t, "P": position, "Z": z}[axis]
+        index = flat_index({"T": t, "P": position, "Z": z}, self.loops)
+        attributes = self.file.attributes
         if self.is_raw:
             dtype = np.dtype(self.file.dtype)
             steps = attributes.widthBytes, self.samples * dtype.itemsize

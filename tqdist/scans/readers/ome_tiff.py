@@ -12,7 +12,7 @@ from tqdist.image import Shape
 from tqdist.scans.opened import Opened
 from tqdist.scans.readers import Reader
 from tqdist.scans.scan import ScanFile
-from tqdist.scans.scene import Scene, check_shape, hex_color, is_photograph, modality_of
+from tqdist.scans.scene import Scene, check_shape, flat_index, hex_color, is_photograph, modality_of
 from tqdist.scans.units import to_s, to_um
 
 if TYPE_CHECKING:
@@ -107,9 +107,7 @@ def _planes(files: _Files, pixels: Element, sizes: dict[str, int]) -> "list[Plan
     for block in pixels.iterfind("{*}TiffData"):
         place = {axis: int(block.get(f"First{axis.upper()}", 0)) for axis in sizes}
         if all(place[axis] < length for axis, length in sizes.items()):
-            start = 0
-            for axis, length in sizes.items():
-                start = start * length + place[axis]
+            start = flat_index(place, sizes)
             planes.update(enumerate(_block_planes(files, block, count - start), start))
     if len(planes) < count:
         raise missing_planes(files.own, len(planes), count)

@@ -75,7 +75,7 @@ def _scene(group: Location, ome: Json, driver: str, name: str) -> Scene:
         context = ts.Context(
             {f"{kind}_request_retries": {"max_retries": 3} for kind in ("s3", "http")}
         )
-        array = ts.open(spec, read=True, context=context).result()
+        array: Any = ts.open(spec, read=True, context=context).result()
     axes = _axes(pyramid, array.rank)
     shape = Shape(**{**dict.fromkeys("tcz", 1), **dict(zip(axes, array.shape, strict=True))})
     chunk = dict(zip(axes, array.chunk_layout.read_chunk.shape, strict=True))

@@ -40,7 +40,8 @@ def _scenes(opened: Opened) -> list[Scene]:
 
 def _leading_chunks(opened: Opened) -> dict[bytes, bytes]:
     """Return the chunks that come before the pixels, with the content of the palette alone."""
-    chunks, offset = {}, 8
+    chunks: dict[bytes, bytes] = {}
+    offset = 8
     while True:
         length, name = struct.unpack(">I4s", opened.read(offset, 8))
         if name == b"IDAT":

@@ -11,7 +11,7 @@ from tqdist.image import Shape
 from tqdist.raster import Array, Window
 from tqdist.scans.blending import blend, white
 from tqdist.scans.opened import Opened, cut_off
-from tqdist.scans.scene import Modality, Scene, check_shape, hex_color
+from tqdist.scans.scene import Modality, Scene, check_shape, flat_index, hex_color
 from tqdist.scans.tiff.pixels import Plane
 from tqdist.scans.tiff.structure import check_pixels, check_tags, is_raw
 
@@ -49,7 +49,7 @@ def scene_of(
     def read(t: int, z: int, group: int, window: Window) -> Array:
         channel, layer = divmod(group, layers)
         place = {"t": t, "c": channel, "z": z}
-        plane = pages[np.ravel_multi_index([place[axis] for axis in sizes], [*sizes.values()])]
+        plane = pages[flat_index(place, sizes)]
         pixels = Plane(plane.opened, plane.page, plane.layer * layers + layer).read(window, fill)
         if alpha:
             return blend(pixels, on_white=on_white, premultiplied=alpha == _PREMULTIPLIED)
@@ -115,7 +115,7 @@ def _check_alike(pages: Sequence[Plane]) -> None:
     if first.imagedepth > 1:
         raise InputError("its pages are volumes. Export it as OME-TIFF")
     if first.photometric == _CMYK or first.photometric in (8, 9, 10):
-        raise InputError(f"its colours are {first.photometric.name}, for print. Export it as RGB")
+        raise InputError("its colours are CMYK or Lab, for print. Export it as RGB")
     if any((p.page.shaped, p.page.dtype) != (first.shaped, first.dtype) for p in pages):
         raise InputError("its planes differ in size or pixel type. Export them separately")
 
