@@ -1,0 +1,137 @@
+"""Finds every peak that might be a spot, and weighs it against the noise and texture around it."""
+
+from math import ceil
+
+import cv2
+import numpy as np
+import pandas as pd
+
+from tqdist.raster import Array
+from tqdist.steps.spots.filters import (
+    as_counts,
+    blur,
+    blur_reach_px,
+    convolve,
+    local_max,
+    local_mean,
+    local_min,
+    summits,
+)
+
+LEAST_SNR = 2.5
+LEAST_ROUNDNESS = 0.3
+"""The least ratio of a peak's two curvatures. Fibres and the rims of cells fall below it."""
+
+_NEIGHBOURS = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
+_SECOND_DIFFERENCE = np.array([2, -1]) / np.sqrt(6)
+_INTACT_RADIUS_PX = 4
+_PATCH_RADIUS_PX = 24
+
+
+def peaks_reach_px(sigma_px: float) -> int:
+    """Return how far `find_peaks` looks from a peak."""
+    patching = _PATCH_RADIUS_PX + _INTACT_RADIUS_PX
+    surround = _surround_px(sigma_px)
+    return patching + 2 + max(2 * surround + 1, surround + blur_reach_px(sigma_px))
+
+
+def find_peaks(plane: Array, sigma_px: float) -> pd.DataFrame:
+    """Return the round peaks and pits of a (y, x) plane, at the scale of `sigma_px`.
+
+    - `y_px`, `x_px`: the pixel.
+    - `pit`: whether it is dark. Noise and texture make pits as often as peaks; a stain does not.
+    - `height`: in counts, that of a Gaussian spot as sharply curved as the peak's flattest axis.
+    - `snr`: the height in SDs of what the pixel noise nearby would give.
+    - `contrast`: the height over the typical depth of the pits nearby.
+    """
+    raw = as_counts(plane)
+    counts = fill_cleared(raw)
+    # Light through a lens never lands on one pixel alone; hot and dead pixels do just that.
+    steady = np.clip(counts, cv2.erode(counts, _NEIGHBOURS), cv2.dilate(counts, _NEIGHBOURS))
+    least, most = curvatures(steady, sigma_px)
+    dome = np.maximum(local_mean((least + most) / 2, _surround_px(sigma_px)), 0)
+    least, most = least - dome, most - dome
+    noise, skew = _pixel_noise(counts, steady, _surround_px(sigma_px), plane.dtype.kind != "f")
+    texture = np.sqrt(local_mean(np.minimum(most, 0) ** 2, _surround_px(sigma_px)))
+    filled = local_max((counts != raw).view(np.uint8), 1)
+    gain = 0.8 / np.hypot(sigma_px, 0.7)  # SD of the mean curvature of unit white noise.
+    broad = curvatures(steady, 2 * sigma_px)
+    found = []
+    for pit, flattest, sharpest, wider in (
+        (False, least, most, broad[0]),
+        (True, -most, -least, -broad[1]),
+    ):
+        at = summits(flattest, max(1.5, sigma_px))
+        height = flattest[at]
+        snr = _as_normal(height / (gain * noise[at]), skew[at] * 0.4 / sigma_px)
+        contrast = height / np.maximum(texture[at], height / 1000)
+        kept = (
+            (snr >= LEAST_SNR)
+            & (height >= LEAST_ROUNDNESS * sharpest[at])
+            & (filled[at] == 0)
+            & (wider[at] < 2 * height)
+        )
+        columns = {"y_px": at[0], "x_px": at[1], "height": height, "snr": snr, "contrast": contrast}
+        found.append(pd.DataFrame({**columns, "pit": pit})[kept])
+    return pd.concat(found, ignore_index=True)
+
+
+def curvatures(counts: Array, sigma_px: float) -> tuple[Array, Array]:
+    """Return the least and greatest downward curvature at each pixel, after a blur.
+
+    Both equal the height of a Gaussian spot of that sigma at its centre. The least is near zero
+    along an edge or a fibre, and dips between two spots sooner than the Laplacian does.
+    """
+    around = np.pad(blur(counts, sigma_px), 1, mode="edge")
+    twice = 2 * around[1:-1, 1:-1]
+    yy = twice - around[:-2, 1:-1] - around[2:, 1:-1]
+    xx = twice - around[1:-1, :-2] - around[1:-1, 2:]
+    yx = (around[2:, 2:] - around[2:, :-2]) - (around[:-2, 2:] - around[:-2, :-2])
+    total, gap = yy + xx, np.sqrt((yy - xx) ** 2 + yx**2 / 4)
+    return (total - gap) * (2 * sigma_px**2), (total + gap) * (2 * sigma_px**2)
+
+
+def fill_cleared(counts: Array) -> Array:
+    """Fill zeros that were cut out of a background with the level of their rim.
+
+    Otherwise each corner and speck that cleaning leaves would stand out as a spot. Zeros far
+    from any unbroken stretch of signal are a dark background, and stay.
+    """
+    if counts.all():
+        return counts
+    lit = (counts != 0).view(np.uint8)
+    cleared = local_max(local_min(lit, _INTACT_RADIUS_PX), _PATCH_RADIUS_PX) > lit
+    if not cleared.any():
+        return counts
+    rim = (lit > local_min(lit, 1)).astype(np.float32)
+    # The weights fall off fast, so that the nearest stretch of rim sets the level.
+    weights = 1 / (1 + np.arange(_PATCH_RADIUS_PX + 1.0) ** 2 / 4) ** 2
+    level = convolve(counts * rim, weights) / np.maximum(convolve(rim, weights), 1e-30)
+    return np.where(cleared, level, counts)
+
+
+def _surround_px(sigma_px: float) -> int:
+    return ceil(8 + 4 * sigma_px)
+
+
+def _pixel_noise(counts: Array, steady: Array, radius_px: int, whole: bool) -> tuple[Array, Array]:
+    """Return the SD of the noise around each pixel, and a generous figure for its skewness."""
+
+    def deviation(plane: Array) -> Array:
+        # Immerkær's filter (1996) passes white noise whole, and little of a spot.
+        return np.asarray(np.sqrt(local_mean(convolve(plane, _SECOND_DIFFERENCE) ** 2, radius_px)))
+
+    # One hot pixel must not hide the spots around it. But on a flat dark ground, lone bright
+    # pixels are single photons, and are the noise.
+    limit = np.where(local_mean(counts != steady, radius_px) > 0.1, 10 * deviation(steady), np.inf)
+    noise = deviation(np.clip(counts, steady - limit, steady + limit))
+    mean = local_mean(counts, radius_px)
+    noise = np.maximum(noise, np.maximum(1e-4 * abs(mean), 0.5 if whole else 1e-18))
+    # Noise that cannot fall far below its mean, as with a few photons, has a long upper tail.
+    headroom = np.maximum(mean - local_min(steady, radius_px), noise / 30)
+    return noise, np.maximum(3 * noise / headroom - 1, 0)  # Normal noise has a headroom of 3 SD.
+
+
+def _as_normal(score: Array, skew: Array) -> Array:
+    """Return the normal deviate that is as rare as a skewed one (Cornish-Fisher)."""
+    return np.asarray(2 * score / (1 + np.sqrt(1 + 2 / 3 * skew * score)))
