@@ -24,6 +24,10 @@ class BusyError(StoreError):
     """Another run holds the stack."""
 
 
+class StoppedError(TqdistError):
+    """The run was interrupted, or lost its cluster. The same command finishes the job."""
+
+
 class ScansFailedError(TqdistError):
     """Some scans failed. The rest are done, and can be read from the store."""
 

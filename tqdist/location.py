@@ -76,6 +76,14 @@ class Location(ABC):
         """The folder that holds this."""
         return type(self)(self.url.rpartition("/")[0] or "/")
 
+    def resolved(self) -> "Location":
+        """Return where this really lies, with links followed."""
+        return self
+
+    def holds(self, other: "Location") -> bool:
+        """Return whether another location is this one or lies below it, by their names."""
+        return (other / "").url.startswith((self / "").url)
+
     @abstractmethod
     def read(self) -> bytes:
         """Return the file's bytes, or raise FileNotFoundError."""
@@ -125,6 +133,9 @@ class Local(Location):
         """The absolute path."""
         return Path(self.url)
 
+    def resolved(self) -> Location:
+        return Local(os.path.realpath(self.url))
+
     def read(self) -> bytes:
         return self.path.read_bytes()
 
@@ -162,11 +173,14 @@ class Local(Location):
         listing = Listing([], [])
         with suppress(FileNotFoundError, NotADirectoryError), os.scandir(self.url) as entries:
             for entry in entries:
-                if entry.is_dir():
-                    listing.folders.append(entry.name)
-                else:
-                    with suppress(FileNotFoundError):  # It went between the listing and now.
+                try:
+                    if entry.is_dir():
+                        listing.folders.append(entry.name)
+                    else:
                         listing.files.append(_local_entry(entry.name, entry.stat()))
+                except OSError as error:  # It may have just gone, or be a link that leads nowhere.
+                    if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+                        raise
         return listing
 
     def remove(self) -> None:

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
 from functools import partial
 from threading import BoundedSemaphore
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -13,7 +12,7 @@ import cv2
 import dask.threaded
 from dask.system import CPU_COUNT
 
-from tqdist.errors import RequestError
+from tqdist.errors import RequestError, StoppedError
 from tqdist.runner.request import Options
 from tqdist.tiles import Tiles
 
@@ -23,36 +22,56 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 MOST_IMAGES_AT_ONCE = 64
+THREADS_PER_GRAPH = 16
 CONNECT_TIMEOUT_S = 15
 WORKER_TIMEOUT_S = 600
 
 logger = logging.getLogger(__name__)
 
 
-@dataclass
 class Engine:
     """Threads or a cluster, shared by every image of a run and by the stacks of a sweep."""
 
-    scheduler: Any
-    threads: int
-    client: "Client | None" = None
-    _graphs: BoundedSemaphore = field(default_factory=lambda: BoundedSemaphore(2))
-    """Two large images at a time: one fills the gaps between the other's graphs."""
-
-    @property
-    def images_at_once(self) -> int:
+    def __init__(self, scheduler: Any, threads: int, client: "Client | None" = None) -> None:
+        self.scheduler, self.threads, self.client = scheduler, threads, client
+        self.images_at_once = min(threads * (2 if client else 1), MOST_IMAGES_AT_ONCE)
         """How many images keep the workers busy."""
-        return min(self.threads * (2 if self.client else 1), MOST_IMAGES_AT_ONCE)
+        self._images = BoundedSemaphore(self.images_at_once)
+        # At least two large images at a time: one fills the gaps between the other's graphs.
+        self._graphs = BoundedSemaphore(max(2, threads // THREADS_PER_GRAPH))
+        self._stopped = False
 
     def run(self, work: Callable[[Tiles], T], chunk_px: int, *, is_one_tile: bool) -> T:
         """Do an image's work: as one task if it is one tile, or else from here, tile by tile."""
-        if not is_one_tile:
-            with self._graphs:
+        with self._images if is_one_tile else self._graphs, self._while_running():
+            if not is_one_tile:
                 return work(Tiles(chunk_px, scheduler=self.scheduler, threads=self.threads))
-        if self.client is None:
-            return work(Tiles(chunk_px))
-        done: T = self.client.submit(work, Tiles(chunk_px), pure=False).result()
-        return done
+            if self.client is None:
+                return work(Tiles(chunk_px))
+            done: T = self.client.submit(work, Tiles(chunk_px), pure=False).result()
+            return done
+
+    def stop(self) -> None:
+        """Refuse further work."""
+        self._stopped = True
+
+    @contextmanager
+    def _while_running(self) -> Iterator[None]:
+        """Raise StoppedError in place of faults that are no scan's, so that none is blamed."""
+        self._require_running()
+        try:
+            yield
+        except Exception:
+            self._require_running()
+            raise
+
+    def _require_running(self) -> None:
+        if self._stopped:
+            raise StoppedError("The run was interrupted.")
+        if self.client and self.client.status != "running":
+            raise StoppedError(
+                "The Dask scheduler has gone. What was finished is kept: run again for the rest."
+            )
 
 
 @contextmanager
@@ -65,12 +84,14 @@ def start_engine(options: Options) -> Iterator[Engine]:
             use_one_thread()
             pool = ThreadPoolExecutor(workers, thread_name_prefix="tqdist-tile")
             stack.callback(pool.shutdown, cancel_futures=True)
-            yield Engine(partial(dask.threaded.get, pool=pool), workers)
+            engine = Engine(partial(dask.threaded.get, pool=pool), workers)
         else:
             is_local = options.cluster == "local"
             address = stack.enter_context(local_cluster(workers)) if is_local else options.cluster
             client = stack.enter_context(_connect(address))
-            yield Engine(client, _await_threads(client), client)
+            engine = Engine(client, _await_threads(client), client)
+        stack.callback(engine.stop)
+        yield engine
 
 
 def use_one_thread() -> None:

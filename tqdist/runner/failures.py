@@ -3,7 +3,7 @@
 import logging
 
 from tqdist import __version__
-from tqdist.errors import BusyError, InputError, TqdistError
+from tqdist.errors import BusyError, InputError, StoppedError, TqdistError
 from tqdist.runner.identity import stamps
 from tqdist.scans import Scan
 from tqdist.store.records import Failure, fingerprint
@@ -30,7 +30,7 @@ def may_pass(error: BaseException) -> bool:
     if isinstance(error, StepError):
         return may_pass(error.error)
     return isinstance(error, Exception) and not isinstance(
-        error, InputError | BusyError | MemoryError
+        error, InputError | BusyError | StoppedError | MemoryError
     )
 
 

@@ -11,7 +11,7 @@ from functools import partial
 from math import prod
 from threading import Event
 
-from tqdist.errors import BusyError, InputError, RequestError, ScansFailedError
+from tqdist.errors import BusyError, InputError, RequestError, ScansFailedError, StoppedError
 from tqdist.location import Location
 from tqdist.runner import failures
 from tqdist.runner.converting import update_image
@@ -20,7 +20,6 @@ from tqdist.runner.plan import Job, Plan, make_plan
 from tqdist.runner.request import Request
 from tqdist.runner.stages import stages_of
 from tqdist.runner.summarising import due_summaries, summarise
-from tqdist.scans import Found
 from tqdist.store import layout, lease
 from tqdist.store.catalog import Catalog, gather_catalog
 from tqdist.store.records import Failure
@@ -78,18 +77,14 @@ class Watcher:
         """Note that a job has ended."""
 
 
-def execute(
-    request: Request,
-    watcher: Watcher | None = None,
-    *,
-    engine: Engine | None = None,
-    found: Found | None = None,
-) -> Outcome:
-    """Bring a store up to date. A scan that fails is recorded, and the rest are finished.
+def execute(request: Request, watcher: Watcher | None = None) -> Outcome:
+    """Bring a store up to date. A scan that fails is recorded, and the rest are finished."""
+    return execute_plan(make_plan(request), watcher or Watcher())
 
-    A sweep passes the `engine` that its stacks share, and the scans that it has `found`.
-    """
-    watcher, plan = watcher or Watcher(), make_plan(request, found)
+
+def execute_plan(plan: Plan, watcher: Watcher, engine: Engine | None = None) -> Outcome:
+    """Carry out a plan. A sweep passes the `engine` that its stacks share."""
+    request = plan.request
     if has_nothing_to_do(plan):
         watcher.planned(plan)
         return Outcome(Stack(request.store, plan.catalog), [], plan.failures, [])
@@ -145,7 +140,7 @@ def _run_jobs(
 
     def work(job: Job) -> None:
         if stopped.is_set():  # A retry must not outlive an interrupted run.
-            raise BusyError(f"The run on {writer.root} has stopped.")
+            raise StoppedError(f"The run on {writer.root} has stopped.")
         shape = job.wanted.info.shape
         small = max(shape.y, shape.x) <= chunk_px and prod(shape) <= MOST_PIXELS_IN_ONE_TASK
         engine.run(partial(_work, job, writer), chunk_px, is_one_tile=small)
@@ -158,7 +153,7 @@ def _run_jobs(
         job, failure = jobs[future], None
         try:
             future.result()
-        except BusyError:
+        except (BusyError, StoppedError):
             raise
         except Exception as error:
             failure = failures.failure_of(error, job.wanted.scan, job.name)
