@@ -9,12 +9,14 @@ from tqdist.errors import (
     NotFoundError,
     RequestError,
     ScansFailedError,
+    StoppedError,
     StoreError,
     TqdistError,
 )
 
 if TYPE_CHECKING:
     from tqdist.api import convert, run
+    from tqdist.store.archive import open_archive
     from tqdist.store.stack import open_stack as open
 
 __version__ = "0.1.0"
@@ -25,10 +27,12 @@ __all__ = [
     "NotFoundError",
     "RequestError",
     "ScansFailedError",
+    "StoppedError",
     "StoreError",
     "TqdistError",
     "convert",
     "open",
+    "open_archive",
     "run",
 ]
 
@@ -36,6 +40,7 @@ __all__ = [
 _LAZY = {
     "convert": "tqdist.api:convert",
     "open": "tqdist.store.stack:open_stack",
+    "open_archive": "tqdist.store.archive:open_archive",
     "run": "tqdist.api:run",
 }
 

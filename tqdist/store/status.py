@@ -3,7 +3,7 @@
 from typing import Literal
 
 from tqdist.store.catalog import Catalog
-from tqdist.store.records import ImageRecord, Record
+from tqdist.store.records import Failure, ImageRecord, Record
 from tqdist.store.stack import Stack
 
 State = Literal["done", "stale", "failed", "missing"]
@@ -24,6 +24,13 @@ class FailureStatus(Record):
     image: str | None
     step: str | None
     cause: str
+
+    @classmethod
+    def of(cls, failure: Failure) -> "FailureStatus":
+        """Return what users are told of a failure."""
+        return cls(
+            scan=failure.scan.url, image=failure.image, step=failure.step, cause=failure.cause
+        )
 
 
 class Status(Record):
@@ -68,10 +75,7 @@ def status_of(stack: Stack) -> Status:
             if catalog.is_current(step)
             for name, rows in table.tables.items()
         },
-        failures=[
-            FailureStatus(scan=each.scan.url, image=each.image, step=each.step, cause=each.cause)
-            for each in catalog.failures
-        ],
+        failures=list(map(FailureStatus.of, catalog.failures)),
     )
 
 

@@ -1,0 +1,1 @@
+"""Brings a whole archive up to date: the service file, finding stacks, and the sweep itself."""

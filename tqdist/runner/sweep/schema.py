@@ -1,0 +1,67 @@
+"""The keys of a service file."""
+
+from datetime import datetime
+from typing import Any, Literal
+from zoneinfo import available_timezones
+
+from cronsim import CronSim, CronSimError
+from pydantic import ConfigDict, Field, field_validator
+
+from tqdist.image import Frozen
+
+RecipeValue = str | list[Any] | dict[str, Any]
+
+
+class _Treatment(Frozen):
+    """What the file may say of the whole archive, and again of a folder. See `Options`."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)  # A folder may be called 2024.
+
+    settings: dict[str, Any] = Field({}, description="Changes to the recipe, by STEP.PARAM.")
+    pixel_size_um: float | None = None
+    channel_names: list[str] | None = None
+    channels_from: str | None = None
+    chunk_px: int | None = None
+
+
+class FolderRule(_Treatment):
+    """What differs for some folders and all below them."""
+
+    recipe: RecipeValue | None = None
+    keep: Literal["full", "overview"] | None = None
+    skip: bool = False
+
+
+class ServiceFile(_Treatment):
+    """A service file as it is written."""
+
+    scans: str = Field(min_length=1, description="The archive: a folder or s3:// prefix.")
+    stores: str = Field(min_length=1, description="Where the stores go: a folder or s3:// prefix.")
+    recipe: RecipeValue = Field(description="A built-in name, a file, or the steps themselves.")
+    keep: Literal["full", "overview"] = Field(
+        description="`overview`, or `full`, which can take 14 times the space of JPEG slides."
+    )
+    folders: dict[str, dict[Any, Any]] = {}
+    schedule: str | None = None
+    timezone: str | None = None
+    settle_s: float = Field(300, ge=0)
+    stacks_at_once: int = Field(4, ge=1, le=256)
+    workers: int | None = None
+    cluster: str | None = None
+
+    @field_validator("schedule")
+    @classmethod
+    def _is_cron(cls, schedule: str | None) -> str | None:
+        try:
+            if schedule is None or (len(schedule.split()) == 5 and CronSim(schedule, datetime.min)):
+                return schedule
+        except CronSimError:
+            pass
+        raise ValueError('Give the five fields of cron, as "0 22 * * *" for ten each evening')
+
+    @field_validator("timezone")
+    @classmethod
+    def _is_zone(cls, zone: str | None) -> str | None:
+        if zone is not None and zone not in available_timezones():
+            raise ValueError("Give a time zone such as Europe/London")
+        return zone

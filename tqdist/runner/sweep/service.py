@@ -1,0 +1,124 @@
+"""The service file: which archive to sweep, with which recipes, when and where."""
+
+import os
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from tqdist.errors import RequestError, suggest
+from tqdist.location import Location
+from tqdist.runner.recipe import MOST_RECIPE_BYTES, Recipe, built_in_recipes, load_recipe
+from tqdist.runner.request import Options
+from tqdist.runner.sweep.schema import FolderRule, RecipeValue, ServiceFile
+from tqdist.runner.validation import parse_yaml, validated
+from tqdist.scans.pattern import compile_pattern
+from tqdist.steps import Step
+from tqdist.steps.registry import step_kinds
+
+
+@dataclass(frozen=True)
+class Rules:
+    """How one folder's scans are treated."""
+
+    recipe: Recipe
+    options: Options
+    skip: bool
+
+
+class Service:
+    """A service file that has been checked whole. Its relative paths start from its folder."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100 (keeps links)
+        self.file = validated(ServiceFile, _document(self.path), "service")
+        self.scans, self.stores = map(self._located, (self.file.scans, self.file.stores))
+        if self.stores.resolved().holds(self.scans.resolved()):
+            raise RequestError(
+                f"`scans` is or lies in `stores` ({self.stores}), so results could be written "
+                "among the scans. Give the stores a folder of their own."
+            )
+        # A deeper pattern has the last word; among equals, the later one.
+        patterns = sorted(self.file.folders, key=lambda pattern: len(_parts(pattern)))
+        self._folders = {
+            each: validated(FolderRule, self.file.folders[each], f"folders.{each}")
+            for each in patterns
+        }
+        self._rules: dict[tuple[str, ...], Rules] = {}
+        self.options = self._combined(()).options
+        for pattern in patterns:
+            self.rules(pattern)
+
+    def patterns(self, folder: str) -> tuple[str, ...]:
+        """Return the keys of `folders` that name a folder, or one above it."""
+        return tuple(pattern for pattern in self._folders if _matches(pattern, folder))
+
+    def rules(self, folder: str) -> Rules:
+        """Return how a folder is treated, given its path from `scans`."""
+        patterns = self.patterns(folder)
+        if patterns not in self._rules:
+            try:
+                self._rules[patterns] = self._combined(patterns)
+            except RequestError as error:
+                raise RequestError(f"For the folder {folder}: {error}") from None
+        return self._rules[patterns]
+
+    def _combined(self, patterns: tuple[str, ...]) -> Rules:
+        values = self.file.model_dump(exclude={"folders"}, exclude_unset=True)
+        for pattern in patterns:
+            rule = self._folders[pattern].model_dump(exclude_unset=True)
+            inherited = {} if rule.get("recipe") else values.get("settings", {})
+            kept = {key: rule.get(key) or values[key] for key in ("recipe", "keep")}
+            values |= rule | kept | {"settings": inherited | rule.get("settings", {})}
+        given = {key: values[key] for key in Options.model_fields if values.get(key) is not None}
+        options = validated(Options, given, "service")
+        if options.channels_from:
+            compile_pattern(options.channels_from)
+        recipe = self._recipe(values["recipe"], values.get("settings"))
+        return Rules(recipe, options, values.get("skip", False))
+
+    def _recipe(self, recipe: RecipeValue, settings: dict[str, Any] | None) -> Recipe:
+        if isinstance(recipe, str) and recipe.casefold() not in (names := _recipe_names()):
+            if not (file := self._anchored(Path(recipe))).is_file():
+                raise RequestError(f"There is no recipe file {file}. {suggest(recipe, names)}")
+            recipe = str(file)
+        return tuple(map(self._with_anchored_files, load_recipe(recipe, settings)))
+
+    def _with_anchored_files(self, step: Step) -> Step:
+        return step.model_copy(update={name: self._anchored(value) for name, value in step})
+
+    def _anchored(self, value: Any) -> Any:
+        """Make paths absolute, so that they mean the same to cron, a flow and a worker."""
+        if isinstance(value, Path):
+            return self.path.parent / value.expanduser()
+        if isinstance(value, dict):
+            return {key: self._anchored(each) for key, each in value.items()}
+        return type(value)(map(self._anchored, value)) if type(value) in (list, tuple) else value
+
+    def _located(self, where: str) -> Location:
+        return Location.of(where if "://" in where else self._anchored(Path(where)))
+
+
+def _recipe_names() -> list[str]:
+    return sorted({*built_in_recipes(), *step_kinds()})
+
+
+def _document(path: Path) -> dict[str, Any]:
+    if not path.is_file() or path.stat().st_size > MOST_RECIPE_BYTES:
+        raise RequestError(f"There is no service file at {path}.")
+    document = parse_yaml(path.read_bytes(), path.name)
+    if not isinstance(document, dict):
+        raise RequestError(f"{path.name} must set `scans`, `stores`, `recipe` and `keep`.")
+    return {str(key).casefold(): value for key, value in document.items()}
+
+
+def _parts(path: str) -> list[str]:
+    return [part for part in path.split("/") if part not in ("", ".")]
+
+
+def _matches(pattern: str, folder: str) -> bool:
+    wanted, parts = _parts(pattern), _parts(folder)
+    if not wanted:
+        return not parts
+    pairs = zip(parts, wanted, strict=False)
+    return len(parts) >= len(wanted) and all(a == b or fnmatchcase(a, b) for a, b in pairs)

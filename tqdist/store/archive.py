@@ -1,0 +1,120 @@
+"""Reading a whole archive from Python. It opens no image, and writes nothing."""
+
+import logging
+import os
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING
+
+from tqdist.errors import NotFoundError, RequestError, suggest
+from tqdist.location import Location
+from tqdist.store import layout
+from tqdist.store.archive_index import ArchiveIndex, read_index, refreshed
+from tqdist.store.stack import Stack, open_stack
+from tqdist.store.tables import read_table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MOST_NAMES = 20
+
+logger = logging.getLogger(__name__)
+
+
+class Archive(Mapping[str, Stack]):
+    """An archive's stacks by the paths of their scan folders, such as `mice/brain42`."""
+
+    def __init__(self, location: Location, index: ArchiveIndex) -> None:
+        self.location, self.index = location, index
+
+    def __repr__(self) -> str:
+        tables = ", ".join(self.table_names) or "none"
+        return f"<Archive {self.location}: {len(self)} stack(s); tables: {tables}>"
+
+    def __getitem__(self, name: str) -> Stack:
+        if name not in self:
+            raise NotFoundError(
+                f"{self.location} has no stack {name!r}. {suggest(str(name), self)}"
+            )
+        return open_stack(self.location / self.index.stacks[name].path)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.index.stacks
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.index.stacks)
+
+    def __len__(self) -> int:
+        return len(self.index.stacks)
+
+    @property
+    def table_names(self) -> list[str]:
+        """The names that `table` takes."""
+        summaries = self.index.stacks.values()
+        return sorted(
+            {name for each in summaries for name in (*each.tables, *each.outdated_tables)}
+        )
+
+    def table(self, name: str) -> "pd.DataFrame":
+        """Return a step's summary or worklist for every stack that has it, after a `stack` column.
+
+        A stack whose table is out of date or unreadable is left out, and named in a warning.
+        """
+        stacks = self._current(name)
+        groups = (
+            self.location / f"{self.index.stacks[each].path}/tables/{name}" for each in stacks
+        )
+        with ThreadPoolExecutor(8) as pool:
+            return _joined(dict(zip(stacks, pool.map(read_table, groups), strict=True)))
+
+    def objects(self, name: str) -> "pd.DataFrame":
+        """Return a step's objects in every stack. This reads a table for each image."""
+        stacks = self._current(name.partition(".")[0])
+        return _joined({stack: self[stack].objects(name) for stack in stacks})
+
+    def _current(self, table: str) -> list[str]:
+        """Return the stacks in which a table is current."""
+        if table not in self.table_names:
+            raise NotFoundError(
+                f"{self.location} has no table {table!r}. {suggest(table, self.table_names)}"
+            )
+        summaries = self.index.stacks.items()
+        current = [name for name, each in summaries if table in each.tables]
+        if not current:
+            raise NotFoundError(f"{table} is out of date throughout {self.location}. Sweep again.")
+        left_out = [
+            name
+            for name, each in summaries
+            if table in each.outdated_tables or (table not in each.tables and not each.stamp)
+        ]
+        if left_out:
+            logger.warning(
+                "%s leaves out %d stack(s) that are out of date, unfinished or unreadable: %s%s",
+                table,
+                len(left_out),
+                ", ".join(left_out[:MOST_NAMES]),
+                "…" * (len(left_out) > MOST_NAMES),
+            )
+        return current
+
+
+def _joined(tables: "dict[str, pd.DataFrame]") -> "pd.DataFrame":
+    import pandas as pd
+
+    for stack, table in tables.items():
+        table.insert(0, "stack", pd.Series(stack, table.index, dtype="str"))
+    every = list(tables.values())
+    return pd.concat([table for table in every if len(table)] or every[:1], ignore_index=True)
+
+
+def open_archive(stores: str | os.PathLike[str] | Location) -> Archive:
+    """Open a tree of stores on disk or on S3, as it is now, for reading."""
+    root = Location.of(stores)
+    if layout.is_store(root):
+        raise RequestError(f"{root} is one store. Use `tqdist.open`, or name the folder above it.")
+    written = read_index(root)
+    index = refreshed(root, written)
+    if not written and not index.stacks:
+        problem = "is not a tqdist store, and holds none" if root.exists() else "does not exist"
+        raise RequestError(f"{root} {problem}.")
+    return Archive(root, index)

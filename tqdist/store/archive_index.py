@@ -1,0 +1,111 @@
+"""One file that sums up every store of an archive.
+
+It is a cache. Each entry carries the stamp of its store's own index, and is used only while that
+stamp stands, so a missing, damaged or outdated file costs time and never gives a wrong answer.
+"""
+
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from datetime import datetime
+
+from natsort import natsorted, ns
+
+from tqdist.errors import StoreError, TqdistError
+from tqdist.location import Location
+from tqdist.store import layout
+from tqdist.store.catalog import read_catalog, read_record
+from tqdist.store.records import Record
+from tqdist.store.stack import Stack
+from tqdist.store.status import FailureStatus, State, status_of
+from tqdist.store.tree import stack_name, store_paths
+
+INDEX = f"{layout.BOOKS}/archive.json"
+
+
+class StackSummary(Record):
+    """One store at a glance."""
+
+    path: str
+    """Where the store lies, from the archive's root."""
+    stamp: str | None = None
+    """That of the store's own index. It has none while a run is under way or was cut short."""
+    images: int = 0
+    steps: dict[str, dict[State, int]] = {}
+    """For each step, how many images are in each state."""
+    tables: dict[str, int] = {}
+    """How many rows each current stack table has."""
+    outdated_tables: list[str] = []
+    failures: list[FailureStatus] = []
+    unreadable: str | None = None
+    """Why the store cannot be read, if so."""
+
+
+class SweepRecord(Record):
+    """What the last sweep to end saw among the scans, which no store can tell."""
+
+    ended: datetime
+    stacks: list[str]
+    problems: dict[str, str]
+    """Why a whole stack could not be brought up to date."""
+    waiting: dict[str, int]
+    """How many of a stack's scans may still have been being copied."""
+
+
+class ArchiveIndex(Record):
+    """An archive at a glance."""
+
+    stacks: dict[str, StackSummary] = {}
+    last_sweep: SweepRecord | None = None
+
+
+def read_index(root: Location) -> ArchiveIndex | None:
+    """Return the index as it was written, or None if it is missing or damaged."""
+    with suppress(StoreError, NotADirectoryError):
+        return read_record(root / INDEX, ArchiveIndex)
+    return None
+
+
+def write_index(root: Location, index: ArchiveIndex) -> None:
+    """Replace the index at a stroke."""
+    (root / INDEX).write(index.model_dump_json().encode())
+
+
+def refreshed(root: Location, index: ArchiveIndex | None) -> ArchiveIndex:
+    """Return the index as the stores are now, at one request for each that is unchanged."""
+    index = index or ArchiveIndex()
+    known = {summary.path: summary for summary in index.stacks.values()}
+    paths = natsorted(store_paths(root), key=stack_name, alg=ns.IGNORECASE)
+    with ThreadPoolExecutor(8) as pool:
+        summaries = pool.map(lambda path: _summary(root, path, known.get(path)), paths)
+        stacks = {stack_name(summary.path): summary for summary in summaries if summary}
+    return ArchiveIndex(stacks=stacks, last_sweep=index.last_sweep)
+
+
+def _summary(root: Location, path: str, known: StackSummary | None) -> StackSummary | None:
+    store = root / path
+    try:
+        # The stamp is taken first: if the store changes in between, the entry is not reused.
+        entry = (store / layout.INDEX).stat()
+        stamp = f"{entry.stamp}-{entry.size}" if entry else None
+        if known and stamp and known.stamp == stamp:
+            return known
+        if not layout.is_store(store):
+            return None
+        return _summarised(Stack(store, read_catalog(store)), path, stamp)
+    except (TqdistError, OSError) as error:
+        return StackSummary(path=path, unreadable=str(error))
+
+
+def _summarised(stack: Stack, path: str, stamp: str | None) -> StackSummary:
+    status = status_of(stack)
+    steps = status.images[0].steps if status.images else ()
+    return StackSummary(
+        path=path,
+        stamp=stamp if status.settled else None,
+        images=len(stack),
+        steps={step: Counter(image.steps[step] for image in status.images) for step in steps},
+        tables=status.tables,
+        outdated_tables=[name for name in stack.table_names if name not in status.tables],
+        failures=status.failures,
+    )
