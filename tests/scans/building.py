@@ -148,3 +148,15 @@ def write_ome_set(folder, planes, *, companion=False):
     for index, (name, plane) in enumerate(zip(names, planes, strict=True)):
         write_tiff(folder / name, plane, description=xml.format(index, image), metadata=None)
     return [folder / name for name in names]
+
+
+def write_ets(path, tile, samples, codec):
+    """Write an Olympus file that holds one encoded 16-pixel tile twice, on the diagonal."""
+    details = struct.pack("<4s9I", b"ETS\0", 0, 2, samples, 0, codec, 100, 16, 16, 1).ljust(
+        228, b"\0"
+    )
+    places = [(0, 0, 0, 0), (1, 1, 0, 0), (1, 0, 0, 1)]  # The last belongs to a coarser level.
+    table = [struct.pack("<5IQII", 4, *place, 292, len(tile), 0) for place in places]
+    header = struct.pack("<4s3IQ2IQI", b"SIS\0", 64, 3, 4, 64, 228, 0, 292 + len(tile), len(table))
+    path.parent.mkdir(parents=True)
+    path.write_bytes(b"".join([header.ljust(64, b"\0"), details, tile, *table]))

@@ -3,9 +3,9 @@
 import copy
 import json
 import shutil
-import struct
 import sys
 
+import imagecodecs
 import numpy as np
 import pydicom
 import pytest
@@ -13,7 +13,7 @@ import tifffile
 import zarr
 from pylibCZIrw import czi
 
-from tests.scans.building import noise
+from tests.scans.building import noise, write_ets
 from tests.scans.corpus import images_of, pixels_of, read
 from tqdist.errors import InputError
 from tqdist.raster import Window
@@ -57,19 +57,45 @@ def vsi(data, tmp_path):
 
 def test_vsi_is_not_taken_for_its_preview_under_another_suffix(vsi, tmp_path):
     shutil.copyfile(vsi[0], tmp_path / "a.tif")
-    with pytest.raises(InputError, match=r"a\.tif: .*(folder|VSI)"):
+    with pytest.raises(InputError, match=r"a\.tif: .*folder _a_"):
         images_of(tmp_path / "a.tif")
 
 
-def test_unscanned_fluorescence_vsi_tile_is_zero(vsi):
-    header, ets = vsi
-    stored = bytearray(ets.read_bytes())
-    offset, count = struct.unpack_from("<QI", stored, 32)
-    stored[offset : offset + 44] = stored[-44:]
-    struct.pack_into("<I", stored, 40, count - 1)
-    ets.write_bytes(stored)
-    source = images_of(header)[0].level(0)
-    assert not source.read(0, 0, [0], Window(0, 50, 0, 50)).any()
+def test_vsi_channels_keep_their_colours(vsi):
+    assert [channel.color for channel in images_of(vsi[0])[0].info.channels] == ["0000FF", "00FF02"]
+
+
+@pytest.fixture
+def scanner(data, tmp_path):
+    """The real header of a slide with an overview and two regions, without their tiles."""
+    shutil.copyfile(data / "scans/incomplete/Image_Mouse13_PB_H7.vsi", tmp_path / "a.vsi")
+    return [tmp_path / f"_a_/stack{number}/frame_t.ets" for number in (10001, 10004)]
+
+
+@pytest.mark.parametrize(("color", "empty"), [([200, 20, 30], 255), ([90], 0)])
+def test_scanner_vsi_gives_its_regions_and_fills_what_was_not_scanned(
+    tmp_path, scanner, color, empty
+):
+    for number, path in enumerate(scanner):
+        write_ets(
+            path,
+            imagecodecs.png_encode(np.full((16, 16, len(color)), color, "uint8") + number),
+            len(color),
+            8,
+        )
+    images = images_of(tmp_path)
+    assert [image.info.shape[3:] for image in images] == [(12757, 12758), (12757, 12151)]
+    pixels = pixels_of(images[1], Window(15, 17, 15, 17))[0, :, 0]
+    assert pixels.tolist() == [[[part + 1, empty], [empty, part + 1]] for part in color]
+
+
+def test_scanner_vsi_that_lacks_a_region_or_has_a_damaged_tile_is_refused(tmp_path, scanner):
+    write_ets(scanner[0], bytes(999), 3, 2)
+    with pytest.raises(InputError, match=r"_a_ of pixels is missing stack10004's \.ets file"):
+        images_of(tmp_path)
+    write_ets(scanner[1], bytes(999), 3, 2)
+    with pytest.raises(InputError, match=r"a\.vsi: it is damaged"):
+        pixels_of(images_of(tmp_path)[0], Window(0, 9, 0, 9))
 
 
 def test_mrxs_without_its_folder_is_not_taken_for_its_preview(data, tmp_path):

@@ -42,8 +42,8 @@ def find_scans(where: Sequence[str], *, channels_from: str | None = None) -> Fou
     found = Found()
     named: dict[str, ScanFile] = {}
     for location in map(locate, map(os.fspath, where)):
-        if isinstance(location, Web) and (tree := _web_tree(location)):
-            found.scans.append(tree)
+        if isinstance(location, Web):
+            _visit_web(location, named, found)
         elif entry := location.stat():
             _add_named(named, ScanFile.at(location, entry))
         else:
@@ -63,17 +63,34 @@ def refresh(scan: Scan) -> Scan | None:
     if first.location.parent.url == scan.url:
         folder = locate(scan.url)
         return _series_scan(folder, folder.list().files)
-    files = [
-        file.model_copy(update={key: getattr(entry, key) for key in Entry._fields[1:]})
-        for file in scan.files
-        if (entry := file.location.stat())
-    ]
+    files = [_updated(file, entry) for file in scan.files if (entry := file.location.stat())]
     if not files or (first.url == scan.url != files[0].url):
         return None
     reader = reader_named(first.name)
     if reader and reader.companions and first.channel is None:
         files = with_companions(files[0])
     return scan.model_copy(update={"files": tuple(files)})
+
+
+def _updated(file: ScanFile, entry: Entry) -> ScanFile:
+    # S3 rounds a file's time differently in a listing, so the time alone is no change.
+    if (file.size, file.stamp) == (entry.size, entry.stamp):
+        return file
+    return file.model_copy(update={key: getattr(entry, key) for key in Entry._fields[1:]})
+
+
+def _visit_web(location: Web, named: dict[str, ScanFile], found: Found) -> None:
+    try:
+        if ".zarr" in location.url.lower() and (tree := _tree_scan(location)):
+            found.scans.append(tree)
+        elif entry := location.stat():
+            _add_named(named, ScanFile.at(location, entry))
+        else:
+            raise RequestError(f"There is no file or folder at {location}.")
+    except PermissionError as error:
+        raise RequestError(
+            f"Cannot fetch {location}: {error.strerror}. Check its login or signature."
+        ) from None
 
 
 def _add_named(named: dict[str, ScanFile], file: ScanFile) -> None:
@@ -148,10 +165,6 @@ def _tree_scan(folder: Location) -> Scan | None:
     file = tree_file(folder)
     stem = stem_of(folder.name, folder=True)
     return Scan(url=folder.url, stem=stem, files=(file,)) if file else None
-
-
-def _web_tree(location: Web) -> Scan | None:
-    return _tree_scan(location) if ".zarr" in location.url.lower() else None
 
 
 def _series_scan(folder: Location, entries: list[Entry]) -> Scan | None:

@@ -17,7 +17,8 @@ from tqdist.errors import InputError, RequestError
 from tqdist.location import Entry, Listing, Location
 
 TIMEOUT_S = 60
-_URL_SAFE = "/%:@!$&'()*+,;=?"
+_PATH_SAFE = "/:@!$&'()*+,;="
+_ERRNOS = {401: errno.EACCES, 403: errno.EACCES, 404: errno.ENOENT, 416: errno.ERANGE}
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Web(Location):
     access: Access = field(default_factory=Access, repr=False)
 
     def __truediv__(self, name: str) -> "Web":
-        return Web(f"{self.url}/{quote(name, _URL_SAFE.replace('%', '')[:-1])}", self.access)
+        return Web(f"{self.url}/{quote(name, _PATH_SAFE)}", self.access)
 
     @property
     def name(self) -> str:
@@ -63,8 +64,8 @@ class Web(Location):
                 yield response
         except HTTPError as error:
             error.close()
-            code = {404: errno.ENOENT, 410: errno.ENOENT, 416: errno.ERANGE}.get(error.code)
-            raise OSError(code or errno.EIO, f"HTTP status {error.code}", self.url) from None
+            code = _ERRNOS.get(error.code, errno.EIO)
+            raise OSError(code, f"HTTP status {error.code}", self.url) from None
         except (OSError, HTTPException) as error:
             cause = getattr(error, "reason", type(error).__name__)
             raise ConnectionError(f"{self.url}: {cause}") from None
@@ -130,5 +131,5 @@ def locate(where: str) -> Location:
     if not valid:
         raise RequestError("A web address has no valid host. Give https://host/path/to/scan.")
     login, _, host = parts.netloc.rpartition("@")
-    url = f"{parts.scheme}://{host}{quote(parts.path, _URL_SAFE).rstrip('/')}"
-    return Web(url, Access(quote(parts.query, _URL_SAFE), unquote(login)))
+    url = f"{parts.scheme}://{host}{quote(parts.path, _PATH_SAFE + '%').rstrip('/')}"
+    return Web(url, Access(quote(parts.query, _PATH_SAFE + "%?"), unquote(login)))

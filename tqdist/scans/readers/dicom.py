@@ -11,6 +11,7 @@ from tqdist.errors import InputError
 from tqdist.image import Shape
 from tqdist.raster import Array, Window
 from tqdist.scans.blending import white
+from tqdist.scans.mosaic import assemble
 from tqdist.scans.opened import Opened, cut_off
 from tqdist.scans.readers import Reader
 from tqdist.scans.scene import Scene
@@ -102,16 +103,13 @@ def _scene(opened: Opened, instances: list[tuple[Opened, Any]]) -> Scene:
 
     def read(t: int, z: int, group: int, window: Window) -> Array:
         data = level.get_instance(depths[z], paths[group]).image_data
-        parts = list(window.split(tile.height, tile.width))
-        points = [Point(part.x0 // tile.width, part.y0 // tile.height) for part in parts]
-        tiles = data.get_decoded_tiles(points, depths[z], paths[group], cache=False)
-        pixels = np.empty((samples, *window.shape), dtype)
-        for part, point, decoded in zip(parts, points, tiles, strict=True):
-            origin = Window(point.y * tile.height, part.y1, point.x * tile.width, part.x1)
-            piece = np.atleast_3d(decoded)[part.within(origin)].transpose(2, 0, 1)
-            is_blank = samples == 3 and decoded is data.blank_tile
-            pixels[:, *part.within(window)] = white(dtype, first.bits) if is_blank else piece
-        return pixels
+
+        def decode(row: int, column: int) -> Array | None:
+            pixels = data.get_decoded_tile(Point(column, row), depths[z], paths[group], cache=False)
+            return None if pixels is data.blank_tile else np.asarray(pixels)
+
+        blank = np.full(samples, white(dtype, first.bits) if samples == 3 else 0, dtype)
+        return assemble(window, (tile.height, tile.width), decode, blank)
 
     spacing = level.pixel_spacing
     return Scene(

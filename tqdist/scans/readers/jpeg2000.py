@@ -16,6 +16,7 @@ from tqdist.errors import InputError
 from tqdist.image import Shape
 from tqdist.raster import Array, Window
 from tqdist.scans.blending import blend
+from tqdist.scans.mosaic import assemble
 from tqdist.scans.opened import Opened, cut_off
 from tqdist.scans.readers import Reader
 from tqdist.scans.scene import MAX_PIECE_BYTES, Scene
@@ -96,18 +97,15 @@ class _Codestream:
     def read(self, window: Window) -> Array:
         """Return a window as (sample, y, x)."""
         if not self.splits:
-            return _decode(self.opened.read(0, self.opened.file.size))[:, *window.slices]
-        height, width = self.tile
-        pixels = np.empty((self.count, *window.shape), self.dtype)
-        for part in window.split(height, width):
-            row, column = part.y0 // height, part.x0 // width
-            tile = Window(row * height, (row + 1) * height, column * width, (column + 1) * width)
-            index = row * -(-self.area.x1 // width) + column
-            decoded = _decode(self._alone(index, tile.clip(self.area)))
-            pixels[:, *part.within(window)] = decoded[:, *part.within(tile)]
-        return pixels
+            whole = _decode(self.opened.read(0, self.opened.file.size))
+            return whole[window.slices].transpose(2, 0, 1)
+        return assemble(window, self.tile, self._tile, np.zeros(self.count, self.dtype))
 
-    def _alone(self, index: int, tile: Window) -> bytes:
+    def _tile(self, row: int, column: int) -> Array:
+        height, width = self.tile
+        index = row * -(-self.area.x1 // width) + column
+        tile = Window(row * height, (row + 1) * height, column * width, (column + 1) * width)
+        tile = tile.clip(self.area)
         if index not in self.parts:
             raise InputError(f"its tile {index} is missing. Export it again")
         sizes = (tile.x1, tile.y1, tile.x0, tile.y0, *self.tile[::-1], tile.x0, tile.y0)
@@ -115,7 +113,7 @@ class _Codestream:
         for offset, length in self.parts[index]:
             data = self.opened.read(offset, length)
             pieces += [data[:4], b"\0\0", data[6:]]
-        return b"".join([*pieces, _END])
+        return _decode(b"".join([*pieces, _END]))
 
     @property
     def dtype(self) -> np.dtype[np.generic]:
@@ -127,7 +125,7 @@ class _Codestream:
 def _decode(data: bytes) -> Array:
     from imagecodecs import jpeg2k_decode
 
-    return np.atleast_3d(jpeg2k_decode(data, planar=False, numthreads=1)).transpose(2, 0, 1)
+    return np.atleast_3d(jpeg2k_decode(data, planar=False, numthreads=1))
 
 
 def _scenes(opened: Opened) -> list[Scene]:

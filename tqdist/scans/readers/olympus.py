@@ -1,8 +1,13 @@
-"""Olympus VSI, through slideio. The pixels are in `.ets` files, in a folder beside the header."""
+"""Olympus VSI: a header, which slideio parses, and a folder of `.ets` files of tiles.
+
+slideio does not read the tiles. It ends the process on a damaged JPEG tile, gives blanks for
+tiles that it cannot decode, and pairs images with files by their size alone.
+"""
 
 import json
-import struct
+import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,13 +15,40 @@ import numpy as np
 from tqdist.errors import InputError
 from tqdist.image import Shape
 from tqdist.raster import Array, Window
-from tqdist.scans.opened import Opened, cut_off
+from tqdist.scans.opened import Opened
 from tqdist.scans.readers import Reader, stem_of
+from tqdist.scans.readers.olympus_tiles import TileFile
 from tqdist.scans.scan import ScanFile
-from tqdist.scans.scene import Scene, is_photograph
-from tqdist.scans.units import to_um
+from tqdist.scans.scene import Scene, hex_color, is_photograph
+from tqdist.scans.streams import LocalCopy
 
-_VOLUME, _STACK_NAME, _STACK_TYPE, _HAS_EXTERNAL_FILE = 2001, 2030, 2074, 20005
+_COLLECTION, _VOLUME, _FRAME, _LENGTHS, _STACK = 2000, 2001, 2002, 2003, 2005
+_AXIS, _AXIS_ITEM, _MEANING, _STEP, _CHANNEL_NAME, _PALETTE = 2007, 2008, 2023, 2013, 2419, 2004
+_PIXELS, _BOUNDS, _TILE_ORIGIN, _IS_EXTERNAL = 2018, 2053, 2410, 20005
+_NAME, _KIND, _SCALE, _SCALE_UNIT, _UNIT, _VALUE = 2030, 2074, 2019, 2020, 2**28, 2**28 + 2
+_MEANINGS = {"1": "z", "2": "t", "4": "c"}
+
+
+@dataclass(frozen=True)
+class _Tag:
+    """One node of the header's tree."""
+
+    node: dict[str, Any]
+
+    def all(self, *path: int) -> Iterator["_Tag"]:
+        """Yield the nodes at the end of a path of tags."""
+        children = self.node.get("value")
+        for child in children if isinstance(children, list) else ():
+            if child["tag"] == path[0]:
+                yield from _Tag(child).all(*path[1:]) if path[1:] else [_Tag(child)]
+
+    def text(self, *path: int) -> str:
+        """Return the first such node's value; "" if there is none."""
+        return next((str(tag.node.get("value", "")).strip() for tag in self.all(*path)), "")
+
+    def numbers(self, *path: int) -> list[float]:
+        """Return the numbers in the first such node's value."""
+        return [float(each) for each in re.findall(r"-?\d+\.?\d*", self.text(*path))]
 
 
 def _folder_name(file: ScanFile) -> str:
@@ -34,85 +66,86 @@ def _scenes(opened: Opened) -> list[Scene]:
     from tqdist.scans.tiff.structure import all_pages
 
     all_pages(opened)
-    stacks = [file for file in opened.scan.files if file.name.lower().endswith(".ets")]
-    for file in stacks:
-        _check_tiles(opened.part(file))
-    slide = slideio.open_slide(str(opened.path), "VSI")
-    opened.callback(slide.close)
-    scenes = [slide.get_scene(index) for index in range(slide.num_scenes)]
-    for scene in scenes:
-        opened.callback(scene.close)
-    scenes = [scene for scene in scenes if not is_photograph(scene.name)]
-    # slideio passes over the images whose pixels it cannot find.
-    if len(scenes) < max(1, _declared_images(json.loads(slide.raw_metadata))):
-        state = "is missing some of its .ets files" if stacks else "is missing"
+    alone = LocalCopy.of(opened.part(opened.file).scan)  # Away from the tiles.
+    with slideio.open_slide(str(alone.path), "VSI") as slide:
+        header = _Tag(json.loads(slide.raw_metadata))
+    volumes = [volume for volume in header.all(_COLLECTION, _VOLUME) if _is_image(volume)]
+    if not volumes:
+        raise InputError("it has no image with a folder of pixels. Export it as OME-TIFF")
+    return [_scene(volume, _tile_file(opened, volume)) for volume in volumes]
+
+
+def _is_image(volume: _Tag) -> bool:
+    """Tell a scanned region from the label, the overview, masks and focus maps."""
+    is_side = volume.text(_STACK, _KIND) not in ("", "0") or is_photograph(
+        volume.text(_STACK, _NAME)
+    )
+    return volume.text(_FRAME, _PIXELS, _IS_EXTERNAL) == "1" and not is_side
+
+
+def _tile_file(opened: Opened, volume: _Tag) -> TileFile:
+    stack = f"stack{volume.node['secondTag']}"
+    files = [f for f in opened.scan.files if re.search(rf"/{stack}/frame[^/]*\.ets$", f.url, re.I)]
+    if len(files) > 1:
+        raise InputError(f"its {stack} has several files of frames. Export it as OME-TIFF")
+    if not files:
+        lacking = f" {stack}'s .ets file" if opened.scan.files[1:] else ""
         raise InputError(
-            f"its folder {_folder_name(opened.file)} of pixels {state}. "
+            f"its folder {_folder_name(opened.file)} of pixels is missing{lacking}. "
             "Copy the whole folder beside the .vsi file, and keep their names alike"
         )
-    return [_scene(scene) for scene in scenes]
+    return TileFile(opened.part(files[0]))
 
 
-def _check_tiles(part: Opened) -> None:
-    """Refuse an `.ets` file that ends before its table of tiles, or before any tile."""
-    magic, axes, offset, count = struct.unpack("<4s8xI16xQI", part.read(0, 44))
-    if magic != b"SIS\0" or axes > 16:
-        raise InputError(f"{part.file.name} in its folder is damaged. Copy it again")
-    entry = struct.Struct(f"<{4 + 4 * axes}xQI4x")
-    end = max(map(sum, entry.iter_unpack(part.read(offset, count * entry.size))), default=0)
-    if end > part.file.size:
-        raise cut_off(part.file, end)
+def _scene(volume: _Tag, tiles: TileFile) -> Scene:
+    lengths = [int(length) for length in volume.numbers(_LENGTHS)]
+    described = {axis.node["secondTag"]: axis for axis in volume.all(_AXIS)}
+    axes = [described.get(index, _Tag({})) for index in range(len(lengths))]
+    letters = [_MEANINGS.get(axis.text(_AXIS_ITEM, _MEANING), "?") for axis in axes]
+    sizes = {letter: size for letter, size in zip(letters, lengths, strict=True) if size > 1}
+    if "?" in sizes or len(sizes) < sum(size > 1 for size in lengths) or tiles.axes > len(lengths):
+        raise InputError("its axes cannot be placed as time, channel and z. Export it as OME-TIFF")
+    by_letter = dict(zip(letters, axes, strict=True))
+    channels = list(by_letter.get("c", _Tag({})).all(_AXIS_ITEM))
+    *_, width, height = map(int, volume.numbers(_FRAME, _PIXELS, _BOUNDS))
+    x0, y0, *_ = map(int, volume.numbers(_FRAME, _PIXELS, _TILE_ORIGIN) or (0, 0))
 
+    def read(t: int, z: int, c: int, window: Window) -> Array:
+        place = [{"t": t, "z": z, "c": c}.get(letter, 0) for letter in letters]
+        stored = Window(window.y0 - y0, window.y1 - y0, window.x0 - x0, window.x1 - x0)
+        return tiles.read(place, stored)
 
-def _declared_images(header: dict[str, Any]) -> int:
-    """Count the images with pixels in the folder, leaving out the label and the overview."""
-    count = 0
-    for volume in _tagged(header, _VOLUME):
-        kinds, external = (
-            {str(node["value"]) for node in _tagged(volume, tag)}
-            for tag in (_STACK_TYPE, _HAS_EXTERNAL_FILE)
-        )
-        named = any(is_photograph(str(node["value"])) for node in _tagged(volume, _STACK_NAME))
-        count += kinds <= {"0"} and "1" in external and not named
-    return count
-
-
-def _tagged(node: dict[str, Any], tag: int) -> Iterator[dict[str, Any]]:
-    for child in node["value"] if isinstance(node.get("value"), list) else ():
-        if isinstance(child, dict):
-            yield from [child] if child.get("tag") == tag else _tagged(child, tag)
-
-
-def _scene(scene: Any) -> Scene:
-    (width, height), count = scene.size, scene.num_channels
-    dtype = np.dtype(scene.get_channel_data_type(0))
-    names = [scene.get_channel_name(index) for index in range(count)]
-    rgb = count == 3 and not all(names)
-    samples = 3 if rgb else 1
-
-    def read(t: int, z: int, group: int, window: Window) -> Array:
-        block: Array = scene.read_block(
-            (window.x0, window.y0, *window.shape[::-1]),
-            channel_indices=[] if rgb else [group],
-            slices=(z, z + 1),
-            frames=(t, t + 1),
-        )
-        return block.reshape(*window.shape, samples).transpose(2, 0, 1)
-
-    tile = scene.get_zoom_level_info(0).tile_size if scene.num_zoom_levels else None
-    x, y = (to_um(step, "m") for step in scene.resolution)
-    return Scene(
-        Shape(scene.num_t_frames, count, scene.num_z_slices, height, width),
-        dtype,
-        read,
-        samples=samples,
-        grain=(tile.height, tile.width) if tile and tile.height and tile.width else None,
-        name=scene.name,
-        rgb=rgb,
-        channel_names=names,
-        pixel_size_um=(to_um(scene.z_resolution, "m"), y, x),
-        time_step_s=scene.t_resolution,
+    t, c, z = (sizes.get(letter, 1) for letter in "tcz")
+    x_um, y_um = np.multiply(
+        volume.numbers(_STACK, _SCALE) or (0, 0), _um_per(volume.text(_STACK, _SCALE_UNIT))
     )
+    return Scene(
+        Shape(t, c * tiles.samples, z, height, width),
+        tiles.dtype,
+        read,
+        samples=tiles.samples,
+        grain=tiles.tile,
+        name=volume.text(_STACK, _NAME),
+        rgb=tiles.samples == 3,
+        channel_names=[channel.text(_CHANNEL_NAME) for channel in channels],
+        colors=[_color(channel.numbers(_PALETTE, _VALUE)[:3]) for channel in channels],
+        pixel_size_um=(_step_um(by_letter.get("z", _Tag({}))), y_um, x_um),
+    )
+
+
+def _um_per(unit: str) -> float:
+    """Return how many µm a unit such as `10^-6m^1` is; 0 if it is no length."""
+    power = re.fullmatch(r"(?:10\^(-?\d+))?m\^1", unit)
+    return 10.0 ** (int(power[1] or 0) + 6) if power else 0.0
+
+
+def _step_um(axis: _Tag) -> float:
+    step = sum(axis.numbers(_AXIS_ITEM, _STEP, _VALUE)[:1])
+    return abs(step) * _um_per(axis.text(_AXIS_ITEM, _STEP, _UNIT))
+
+
+def _color(parts: list[float]) -> str | None:
+    return hex_color(*map(int, parts)) if len(parts) == 3 else None
 
 
 READER = Reader(
