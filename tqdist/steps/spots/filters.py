@@ -1,7 +1,7 @@
 """Filters whose value at a pixel is the same to the last bit wherever the array was cut.
 
 OpenCV's linear filters round differently in the last columns of an array, which is enough to
-move a peak on a plateau from one chunking to the next. SciPy's do not, but are several times slower.
+move a peak on a plateau from one chunking to the next. SciPy's do not, but are slower.
 """
 
 from math import ceil
@@ -27,6 +27,18 @@ def blur(plane: Array, sigma_px: float) -> Array:
     """Return a Gaussian blur in float32, mirrored at the edges."""
     weights = np.exp(-0.5 * (np.arange(blur_reach_px(sigma_px) + 1) / sigma_px) ** 2)
     return convolve(plane, weights / (2 * weights.sum() - weights[0]))
+
+
+def laplacian(plane: Array) -> Array:
+    """Return the sum of each pixel's four neighbours, less four times the pixel."""
+    around = np.pad(plane, 1, mode="edge")
+    neighbours = around[:-2, 1:-1] + around[2:, 1:-1] + around[1:-1, :-2] + around[1:-1, 2:]
+    return np.asarray(neighbours - 4 * plane)
+
+
+def roughness(plane: Array) -> Array:
+    """Return Immerkær's filter (1996), which keeps the SD of white noise and little else."""
+    return convolve(plane, np.array([2, -1]) / np.sqrt(6))
 
 
 def local_mean(plane: Array, radius_px: int) -> Array:

@@ -15,6 +15,7 @@ from tqdist.steps.spots.filters import (
     local_max,
     local_mean,
     local_min,
+    roughness,
     summits,
 )
 
@@ -23,7 +24,6 @@ LEAST_ROUNDNESS = 0.3
 """The least ratio of a peak's two curvatures. Fibres and the rims of cells fall below it."""
 
 _NEIGHBOURS = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
-_SECOND_DIFFERENCE = np.array([2, -1]) / np.sqrt(6)
 _INTACT_RADIUS_PX = 4
 _PATCH_RADIUS_PX = 24
 
@@ -31,8 +31,8 @@ _PATCH_RADIUS_PX = 24
 def peaks_reach_px(sigma_px: float) -> int:
     """Return how far `find_peaks` looks from a peak."""
     patching = _PATCH_RADIUS_PX + _INTACT_RADIUS_PX
-    surround = _surround_px(sigma_px)
-    return patching + 2 + max(2 * surround + 1, surround + blur_reach_px(sigma_px))
+    # Texture is a local mean of curvatures from which another local mean was taken.
+    return patching + 2 + blur_reach_px(sigma_px) + 2 * _surround_px(sigma_px)
 
 
 def find_peaks(plane: Array, sigma_px: float) -> pd.DataFrame:
@@ -44,34 +44,24 @@ def find_peaks(plane: Array, sigma_px: float) -> pd.DataFrame:
     - `snr`: the height in SDs of what the pixel noise nearby would give.
     - `contrast`: the height over the typical depth of the pits nearby.
     """
-    raw = as_counts(plane)
+    raw, surround_px = as_counts(plane), _surround_px(sigma_px)
     counts = fill_cleared(raw)
+    beside_cleared = local_max((counts != raw).view(np.uint8), 1).view(bool)
     # Light through a lens never lands on one pixel alone; hot and dead pixels do just that.
     steady = np.clip(counts, cv2.erode(counts, _NEIGHBOURS), cv2.dilate(counts, _NEIGHBOURS))
-    least, most = curvatures(steady, sigma_px)
-    dome = np.maximum(local_mean((least + most) / 2, _surround_px(sigma_px)), 0)
+    noise, skew = _pixel_noise(counts, steady, surround_px, whole=plane.dtype.kind != "f")
+    (least, most), broad = curvatures(steady, sigma_px), curvatures(steady, 2 * sigma_px)
+    # The top of a broad glow would lift every peak on it, and flatten every pit.
+    dome = np.maximum(local_mean((least + most) / 2, surround_px), 0)
     least, most = least - dome, most - dome
-    noise, skew = _pixel_noise(counts, steady, _surround_px(sigma_px), plane.dtype.kind != "f")
-    texture = np.sqrt(local_mean(np.minimum(most, 0) ** 2, _surround_px(sigma_px)))
-    filled = local_max((counts != raw).view(np.uint8), 1)
-    gain = 0.8 / np.hypot(sigma_px, 0.7)  # SD of the mean curvature of unit white noise.
-    broad = curvatures(steady, 2 * sigma_px)
+    texture = np.sqrt(local_mean(np.minimum(most, 0) ** 2, surround_px))
     found = []
-    for pit, flattest, sharpest, wider in (
-        (False, least, most, broad[0]),
-        (True, -most, -least, -broad[1]),
-    ):
-        at = summits(flattest, max(1.5, sigma_px))
-        height = flattest[at]
-        snr = _as_normal(height / (gain * noise[at]), skew[at] * 0.4 / sigma_px)
-        contrast = height / np.maximum(texture[at], height / 1000)
-        kept = (
-            (snr >= LEAST_SNR)
-            & (height >= LEAST_ROUNDNESS * sharpest[at])
-            & (filled[at] == 0)
-            & (wider[at] < 2 * height)
-        )
-        columns = {"y_px": at[0], "x_px": at[1], "height": height, "snr": snr, "contrast": contrast}
+    for pit, shape in ((False, (least, most, broad[0])), (True, (-most, -least, -broad[1]))):
+        ys, xs, height = _round_summits(*shape, sigma_px)
+        snr = _snr(height, noise[ys, xs], skew[ys, xs], sigma_px)
+        contrast = height / np.maximum(texture[ys, xs], height / 1000)
+        columns = {"y_px": ys, "x_px": xs, "height": height, "snr": snr, "contrast": contrast}
+        kept = (snr >= LEAST_SNR) & ~beside_cleared[ys, xs]
         found.append(pd.DataFrame({**columns, "pit": pit})[kept])
     return pd.concat(found, ignore_index=True)
 
@@ -114,17 +104,26 @@ def _surround_px(sigma_px: float) -> int:
     return ceil(8 + 4 * sigma_px)
 
 
-def _pixel_noise(counts: Array, steady: Array, radius_px: int, whole: bool) -> tuple[Array, Array]:
+def _round_summits(
+    flattest: Array, sharpest: Array, broader: Array, sigma_px: float
+) -> tuple[Array, Array, Array]:
+    """Return the y, x and height of summits that are neither long nor far wider than a spot."""
+    ys, xs = summits(flattest, max(1.5, sigma_px))
+    height = flattest[ys, xs]
+    kept = (height >= LEAST_ROUNDNESS * sharpest[ys, xs]) & (broader[ys, xs] < 2 * height)
+    return ys[kept], xs[kept], height[kept]
+
+
+def _pixel_noise(
+    counts: Array, steady: Array, radius_px: int, *, whole: bool
+) -> tuple[Array, Array]:
     """Return the SD of the noise around each pixel, and a generous figure for its skewness."""
-
-    def deviation(plane: Array) -> Array:
-        # Immerkær's filter (1996) passes white noise whole, and little of a spot.
-        return np.asarray(np.sqrt(local_mean(convolve(plane, _SECOND_DIFFERENCE) ** 2, radius_px)))
-
     # One hot pixel must not hide the spots around it. But on a flat dark ground, lone bright
     # pixels are single photons, and are the noise.
-    limit = np.where(local_mean(counts != steady, radius_px) > 0.1, 10 * deviation(steady), np.inf)
-    noise = deviation(np.clip(counts, steady - limit, steady + limit))
+    limit = np.where(
+        local_mean(counts != steady, radius_px) > 0.1, 10 * _deviation(steady, radius_px), np.inf
+    )
+    noise = _deviation(np.clip(counts, steady - limit, steady + limit), radius_px)
     mean = local_mean(counts, radius_px)
     noise = np.maximum(noise, np.maximum(1e-4 * abs(mean), 0.5 if whole else 1e-18))
     # Noise that cannot fall far below its mean, as with a few photons, has a long upper tail.
@@ -132,6 +131,12 @@ def _pixel_noise(counts: Array, steady: Array, radius_px: int, whole: bool) -> t
     return noise, np.maximum(3 * noise / headroom - 1, 0)  # Normal noise has a headroom of 3 SD.
 
 
-def _as_normal(score: Array, skew: Array) -> Array:
-    """Return the normal deviate that is as rare as a skewed one (Cornish-Fisher)."""
-    return np.asarray(2 * score / (1 + np.sqrt(1 + 2 / 3 * skew * score)))
+def _deviation(plane: Array, radius_px: int) -> Array:
+    return np.asarray(np.sqrt(local_mean(roughness(plane) ** 2, radius_px)))
+
+
+def _snr(height: Array, noise: Array, skew: Array, sigma_px: float) -> Array:
+    """Return the normal deviate that is as rare as a height in skewed noise (Cornish-Fisher)."""
+    # Filtering shrinks both the SD and the skewness of white noise in step with its width.
+    score = height / (noise * 0.8 / np.hypot(sigma_px, 0.7))
+    return np.asarray(2 * score / (1 + np.sqrt(1 + 2 / 3 * score * skew * 0.4 / sigma_px)))

@@ -1,0 +1,200 @@
+"""The `nuclei` step."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from math import ceil, inf, nan, pi
+from typing import ClassVar, Literal, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import Field, field_validator, model_validator
+
+from tqdist.errors import InputError, RequestError, suggest
+from tqdist.image import ChannelRef, Image, ImageInfo
+from tqdist.raster import Raster
+from tqdist.steps.base import Earlier, Result, Step, Tables
+from tqdist.steps.nuclei import paper
+from tqdist.steps.nuclei.cells import MEAN_PREFIXES, SHAPE_COLUMNS, SUFFIXES, measure_cells
+from tqdist.steps.nuclei.gates import parse_gates, spelled
+from tqdist.steps.nuclei.look import fit_look
+from tqdist.steps.nuclei.segment import LEAST_AREA_SHARE, segment, segment_reach_px
+from tqdist.steps.nuclei.stain import nuclear_channel
+from tqdist.steps.spots.distances import grow
+from tqdist.steps.spots.samples import sample_planes, tissue_area_px
+from tqdist.steps.spots.seeds import label_by_seed
+from tqdist.tiles import Tiles
+from tqdist.tiles.histograms import histogram
+from tqdist.tiles.measuring import measure
+from tqdist.tiles.renumbering import select
+
+DIAMETERS_PX = (3, 250)
+MOST_GROW_PX = 200
+GROW_DIAMETERS = 0.25
+
+
+class Nuclei(Step):
+    """Segment nuclei, grow them into cells, measure each cell, and count those that pass gates."""
+
+    kind: ClassVar[str] = "nuclei"
+    summary_only: ClassVar[frozenset[str]] = frozenset({"gates"})
+    columns: ClassVar[tuple[str, ...]] = ("count", "area_px", "area_um2", "cells_per_mm2")
+
+    channel: ChannelRef | None = Field(
+        None, description="The nuclear stain. By default the only channel, or DAPI or the like."
+    )
+    diameter_px: float | None = Field(
+        None,
+        ge=DIAMETERS_PX[0],
+        le=DIAMETERS_PX[1],
+        description="Width of a typical nucleus. By default, found per image.",
+    )
+    diameter_um: float | None = Field(None, gt=0, description="The same, in µm.")
+    grow_px: float | None = Field(
+        None,
+        ge=0,
+        le=MOST_GROW_PX,
+        description="How far a cell reaches past its nucleus. By default, a quarter of that width.",
+    )
+    grow_um: float | None = Field(None, ge=0, description="The same, in µm.")
+    gates: dict[str, str] = Field(
+        {},
+        description="Conditions by name, as in `{infected: mean_CD11c > 500 and hiv_count >= 1}`. "
+        "Each adds a count of cells to the stack's table.",
+    )
+    method: Literal["watershed", "paper"] = Field(
+        "watershed", description="`paper` has fixed sizes, for nuclei 10 to 50 px wide."
+    )
+
+    @field_validator("gates")
+    @classmethod
+    def _gates_can_be_read(cls, gates: dict[str, str]) -> dict[str, str]:
+        parse_gates(gates)
+        return gates
+
+    @model_validator(mode="after")
+    def _lengths_are_given_once(self) -> Self:
+        for length in ("diameter", "grow"):
+            if None not in (getattr(self, f"{length}_px"), getattr(self, f"{length}_um")):
+                raise ValueError(f"Give `{length}_px` or `{length}_um`, not both.")
+        if self.method == "paper" and (self.diameter_px or self.diameter_um):
+            raise ValueError("method: paper has fixed sizes, and takes no diameter.")
+        return self
+
+    def needs(self, earlier: Sequence[Step]) -> Sequence[str]:
+        """Name the earlier spots and autofluorescence; refuse gates on what none of them gives."""
+        read = {
+            each.name: each.name + SUFFIXES[each.kind] for each in earlier if each.kind in SUFFIXES
+        }
+        known = [*SHAPE_COLUMNS, *read.values()]
+        for gate, column in self._gated_columns():
+            if not column.lower().startswith(MEAN_PREFIXES) and not spelled(column, known):
+                raise RequestError(
+                    f"The gate {gate!r} of {self.name} reads {column!r}, which is not a column. "
+                    f"{suggest(column, known)} A channel's mean is written mean_{column}."
+                )
+        return list(read)
+
+    def check(self, info: ImageInfo) -> None:
+        """Refuse unknown channels, in gates too, and µm without a pixel size."""
+        super().check(info)
+        self._channel(info)
+        self._lengths_px(info)
+        means = [prefix + name for prefix in MEAN_PREFIXES for name in info.channel_names]
+        for gate, column in self._gated_columns():
+            if column.lower().startswith(MEAN_PREFIXES) and not spelled(column, means):
+                raise InputError(
+                    f"{info.name} has no column {column!r} for the gate {gate!r}. "
+                    f"{suggest(column, means)}"
+                )
+            if column.lower().endswith("area_um2"):
+                info.require_pixel_size_um(f"the gate {gate!r}")
+
+    def measure(self, image: Image, results: Mapping[str, Earlier], tiles: Tiles) -> Result:
+        """Label the nuclei and the cells, with the same ids, and measure what each cell holds."""
+        plane = image.channel(self._channel(image.info))
+        diameter_px, grow_px = self._lengths_px(image.info)
+        if self.method == "paper":
+            nuclei, fitted = _paper_nuclei(plane, tiles)
+        else:
+            nuclei, fitted = _nuclei(plane, tiles, diameter_px)
+        if grow_px is not None:
+            fitted["grow_px"] = grow_px
+        kernel, halo_px = partial(grow, distance_px=fitted["grow_px"]), ceil(fitted["grow_px"])
+        cells = tiles.keep(tiles.map(kernel, nuclei, dtype=np.uint32, halo_px=halo_px))
+        objects = measure_cells(image, nuclei, cells, results, tiles)
+        area_px = tissue_area_px(tiles, plane.shape)
+        area_um2 = area_px * image.info.pixel_area_um2
+        density = 1e6 * len(objects) / area_um2 if area_px else nan
+        totals = dict(zip(self.columns, (len(objects), area_px, area_um2, density), strict=True))
+        return Result([totals], objects, nuclei, more_labels={"cells": cells}, fitted=fitted)
+
+    def summarise(self, tables: Tables) -> pd.DataFrame:
+        """Add `<gate>_count` for each gate, reading one image's cells at a time."""
+        gates = parse_gates(self.gates)
+        if not gates:
+            return tables.totals
+        counts = [
+            {f"{name}_count": int(gate.passes(cells).sum()) for name, gate in gates.items()}
+            for cells in map(tables.objects, tables.totals["image"])
+        ]
+        return tables.totals.join(pd.DataFrame(counts, tables.totals.index))
+
+    def _gated_columns(self) -> Iterator[tuple[str, str]]:
+        for name, gate in parse_gates(self.gates).items():
+            yield from ((name, column) for column in gate.columns())
+
+    def _channel(self, info: ImageInfo) -> int:
+        index = nuclear_channel(info) if self.channel is None else info.channel_index(self.channel)
+        if index is None:
+            raise InputError(
+                f"{info.name} has no channel named like a nuclear stain. Say which it is: "
+                f"--set {self.name}.channel=NAME, with one of {', '.join(info.channel_names)}."
+            )
+        return index
+
+    def _lengths_px(self, info: ImageInfo) -> tuple[float | None, float | None]:
+        """Return the diameter and the growth, where they were given."""
+        return (
+            _in_px(info, "diameter_um", self.diameter_um, DIAMETERS_PX) or self.diameter_px,
+            self.grow_px
+            if self.grow_um is None
+            else _in_px(info, "grow_um", self.grow_um, (0, MOST_GROW_PX)),
+        )
+
+
+def _in_px(
+    info: ImageInfo, name: str, length_um: float | None, limits_px: tuple[int, int]
+) -> float | None:
+    if length_um is None:
+        return None
+    length_px = length_um / info.require_pixel_size_um(f"`{name}`")
+    if not limits_px[0] <= length_px <= limits_px[1]:
+        raise InputError(
+            f"In {info.name}, `{name}` of {length_um:g} is {length_px:.3g} px, and must be "
+            f"{limits_px[0]} to {limits_px[1]} px. Check it, and the pixel size."
+        )
+    return length_px
+
+
+def _nuclei(
+    plane: Raster, tiles: Tiles, diameter_px: float | None
+) -> tuple[Raster, dict[str, float]]:
+    look = fit_look(sample_planes(plane, tiles), diameter_px)
+    labels = label_by_seed(tiles, partial(segment, look=look), plane, segment_reach_px(look))
+    least_px = LEAST_AREA_SHARE**0.5 * look.diameter_px
+    fitted = {**look._asdict(), "grow_px": GROW_DIAMETERS * look.diameter_px}
+    return _sized(tiles, labels, least_px, inf), fitted
+
+
+def _paper_nuclei(plane: Raster, tiles: Tiles) -> tuple[Raster, dict[str, float]]:
+    threshold = histogram(tiles, plane).otsu()
+    kernel = partial(paper.paper_nuclei, threshold=threshold)
+    labels = label_by_seed(tiles, kernel, plane, paper.REACH_PX)
+    fitted = {"threshold": threshold, "grow_px": paper.GROW_PX}
+    return _sized(tiles, labels, *paper.DIAMETERS_PX), fitted
+
+
+def _sized(tiles: Tiles, labels: Raster, least_px: float, most_px: float) -> Raster:
+    """Keep the objects as large as a disc whose diameter is within the limits."""
+    diameters_px = np.sqrt(measure(tiles, labels)["area_px"].to_numpy() * 4 / pi)
+    return select(tiles, labels, (least_px <= diameters_px) & (diameters_px <= most_px))

@@ -1,0 +1,37 @@
+"""Decides which pixels of a channel are stained."""
+
+import numpy as np
+
+from tqdist.raster import Array, Raster
+from tqdist.steps.spots.samples import noise_sd, sample_planes
+from tqdist.tiles import Tiles
+from tqdist.tiles.histograms import Histogram, histogram
+
+NOISE_SDS = 6
+
+
+def fit_threshold(plane: Raster, tiles: Tiles) -> float:
+    """Return Otsu's threshold of the tissue, but never one within the noise of the background."""
+    levels = histogram(tiles, plane)
+    if not levels.total:
+        return 0.0
+    levels = _without_cleared(levels)
+    noise = np.median([noise_sd(sample) for sample in sample_planes(plane, tiles)])
+    return float(max(levels.otsu(), levels.quantile(0.05) + NOISE_SDS * noise))
+
+
+def positive(thresholds: Array, planes: Array) -> Array:
+    """Return which pixels of a (channel, y, x) array are above their channel's threshold."""
+    return planes > thresholds[:, None, None]
+
+
+def _without_cleared(levels: Histogram) -> Histogram:
+    """Drop zeros that cleaning or padding left, which Otsu's rule would part from all the rest.
+
+    Such zeros lie far below a background that fades out before it reaches them.
+    """
+    rest = Histogram(levels.values[1:], levels.counts[1:])
+    if len(rest.values) < 3 or abs(levels.values[0]) > np.diff(levels.values).min():
+        return levels
+    low, quartile = rest.quantile(0.01), rest.quantile(0.25)
+    return rest if quartile < 3 * low and low < quartile else levels

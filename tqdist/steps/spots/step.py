@@ -1,0 +1,128 @@
+"""The `spots` step."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import ClassVar, Literal, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import Field, model_validator
+
+from tqdist.errors import InputError
+from tqdist.image import ChannelRef, Image, ImageInfo
+from tqdist.raster import Array, Raster
+from tqdist.steps.base import Earlier, Result, Step
+from tqdist.steps.spots.outlines import outline_spots, outlines_reach_px
+from tqdist.steps.spots.paper import RESCALING_QUANTILES, paper_peaks
+from tqdist.steps.spots.peaks import find_peaks, peaks_reach_px
+from tqdist.steps.spots.samples import sample_planes, tissue_area_px
+from tqdist.steps.spots.seeds import label_by_seed
+from tqdist.steps.spots.size import fit_sigma_px
+from tqdist.steps.spots.threshold import Thresholds, choose_thresholds, merged, tally
+from tqdist.tiles import Tile, Tiles
+from tqdist.tiles.histograms import quantiles
+from tqdist.tiles.measuring import measure
+
+Finder = Callable[[Array], tuple[Array, Array]]
+
+
+class Spots(Step):
+    """Count small round spots, such as RNA molecules, and split those that touch."""
+
+    kind: ClassVar[str] = "spots"
+    columns: ClassVar[tuple[str, ...]] = ("count", "area_px", "area_um2", "spots_per_mm2")
+
+    channel: ChannelRef | None = Field(
+        None, description="The channel with the spots. Needed if there are several."
+    )
+    sigma_px: float | None = Field(
+        None,
+        ge=0.7,
+        le=16,
+        description="A spot's Gaussian sigma: its width at half height over 2.4. "
+        "By default, found per image.",
+    )
+    min_height: float | None = Field(
+        None,
+        gt=0,
+        description="Least height above the surroundings, in counts, as in the `height` that a "
+        "run records. By default, thresholds are found per image.",
+    )
+    min_intensity: float | None = Field(
+        None, description="Keep only spots whose central pixel is above this, in counts."
+    )
+    method: Literal["curvature", "paper"] = Field(
+        "curvature",
+        description="`paper` is a fixed Laplacian threshold, and needs `min_intensity`.",
+    )
+
+    @model_validator(mode="after")
+    def _paper_is_thresholded_by_hand(self) -> Self:
+        if self.method == "paper" and (self.min_intensity is None or self.min_height):
+            raise ValueError("method: paper needs `min_intensity`, and takes no `min_height`.")
+        return self
+
+    def check(self, info: ImageInfo) -> None:
+        """Refuse a stack that is not flat, and an unknown or unstated channel."""
+        super().check(info)
+        if self.channel is None and info.shape.c > 1:
+            raise InputError(
+                f"{info.name} has several channels. Say which has the spots: "
+                f"--set {self.name}.channel=NAME, with one of {', '.join(info.channel_names)}."
+            )
+        info.channel_index(self.channel or 0)
+
+    def measure(self, image: Image, results: Mapping[str, Earlier], tiles: Tiles) -> Result:
+        """Find the spots' size and thresholds from the whole image, then label and measure them."""
+        info, plane = image.info, image.channel(self.channel or 0)
+        area_px = tissue_area_px(tiles, plane.shape)
+        sigma_px = self.sigma_px or fit_sigma_px(sample_planes(plane, tiles))
+        finder, fitted = self._finder(plane, tiles, sigma_px, area_px)
+        kernel = partial(_seeded_spots, finder, sigma_px, self.min_intensity)
+        halo_px = peaks_reach_px(sigma_px) + outlines_reach_px(sigma_px)
+        labels = label_by_seed(tiles, kernel, plane, halo_px)
+        objects = measure(tiles, labels, image.channels(), names=info.channel_names)
+        objects.insert(4, "area_um2", objects["area_px"] * info.pixel_area_um2)
+        area_um2 = area_px * info.pixel_area_um2
+        density = 1e6 * len(objects) / area_um2 if area_px else np.nan
+        totals = dict(zip(self.columns, (len(objects), area_px, area_um2, density), strict=True))
+        fitted = {"sigma_px": sigma_px, **fitted}
+        return Result(totals=[totals], objects=objects, labels=labels, fitted=fitted)
+
+    def _finder(
+        self, plane: Raster, tiles: Tiles, sigma_px: float, area_px: int
+    ) -> tuple[Finder, dict[str, float]]:
+        """Return a kernel that gives the spots' y and x, and the values fitted for it."""
+        if self.method == "paper":
+            low, high = quantiles(tiles, plane, RESCALING_QUANTILES)
+            span = float(high) - float(low)
+            return partial(paper_peaks, sigma_px=sigma_px, span=span), {"span": span}
+        thresholds = Thresholds(0, 0, self.min_height or 0)
+        if area_px and not self.min_height:
+            kernel = partial(_tally, sigma_px)
+            peaks = merged(tiles.gather(kernel, plane, halo_px=peaks_reach_px(sigma_px)))
+            thresholds = choose_thresholds(peaks, area_px, sigma_px)
+        return partial(_passing_peaks, sigma_px, thresholds), thresholds._asdict()
+
+
+def holds_spots(result: Earlier) -> bool:
+    """Return whether an earlier result is that of a `spots` step."""
+    return "sigma_px" in result.fitted
+
+
+def _tally(sigma_px: float, tile: Tile, pixels: Array) -> pd.DataFrame:
+    peaks = find_peaks(pixels, sigma_px)
+    owned = np.zeros(pixels.shape, bool)
+    tile.crop(owned)[:] = tile.crop(tile.inside())
+    return tally(peaks[owned[peaks["y_px"], peaks["x_px"]]])
+
+
+def _passing_peaks(sigma_px: float, thresholds: Thresholds, pixels: Array) -> tuple[Array, Array]:
+    spots = thresholds.passed(find_peaks(pixels, sigma_px))
+    return spots["y_px"].to_numpy(), spots["x_px"].to_numpy()
+
+
+def _seeded_spots(find: Finder, sigma_px: float, least: float | None, pixels: Array) -> Array:
+    ys, xs = find(pixels)
+    bright = slice(None) if least is None else pixels[ys, xs] > least
+    return outline_spots(pixels, ys[bright], xs[bright], sigma_px)
