@@ -2,28 +2,39 @@
 
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from contextvars import ContextVar
 from typing import Any
 from uuid import UUID
 
-from prefect import flow, get_run_logger, task
+import httpx
+from prefect import Flow, flow, get_run_logger, tags, task
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
 from prefect.cache_policies import NONE
 from prefect.client.orchestration import get_client
+from prefect.client.schemas.objects import State
 from prefect.runtime import flow_run
-from prefect.states import State
+from prefect.states import Completed
 
-from tqdist.errors import RequestError
+from tqdist.errors import RequestError, TqdistError
 from tqdist.location import Location
 from tqdist.report.summary import summary_lines
 from tqdist.runner import failures
 from tqdist.runner.plan import Job, Plan
 from tqdist.runner.request import Options, Request, make_request
 from tqdist.runner.run import Outcome, Watcher, execute
+from tqdist.scans.web import locate
 from tqdist.store.records import Failure
 
 from .artifacts import publish_summary, slug
+from .dead_runs import end_children, watch_heartbeats
+from .endings import ended_by, stop_if_cancelled
+from .telemetry import WATCHED_TAG
 
 PROGRESS_EVERY_S = 2.0
+
+_given: ContextVar[Request | None] = ContextVar("request", default=None)
+"""The command line's request. Its URLs may hold secrets, and parameters go to the server."""
 
 
 def _may_pass(_task: Any, _run: Any, state: State[Any]) -> bool:
@@ -52,8 +63,9 @@ class FlowWatcher(Watcher):
         """Show an empty bar, or a full one if there is nothing to do."""
         super().planned(plan)
         self._total, key = len(plan.jobs), f"{slug(plan.request.store.name)}-progress"
-        created: Any = create_progress_artifact(0.0 if plan.jobs else 100.0, key, "Images done.")
-        self._progress = created
+        with suppress(httpx.HTTPError):  # The work goes on while the server is away.
+            made: Any = create_progress_artifact(0.0 if plan.jobs else 100.0, key, "Images done.")
+            self._progress = made
 
     def attempt(self, job: Job, work: Callable[[], None]) -> None:
         """Let Prefect record and retry the job."""
@@ -66,59 +78,82 @@ class FlowWatcher(Watcher):
         self._done += 1
         due = self._done == self._total or time.monotonic() - self._shown_s > PROGRESS_EVERY_S
         if self._progress and due:
+            with suppress(httpx.HTTPError):
+                update_progress_artifact(self._progress, 100 * self._done / self._total)
+                stop_if_cancelled()
             self._shown_s = time.monotonic()
-            update_progress_artifact(self._progress, 100 * self._done / self._total)
 
 
 def _named_after_store() -> str:
     return Location.of(flow_run.parameters["store"]).name.removesuffix(".zarr")
 
 
-@flow(name="tqdist-convert", flow_run_name=_named_after_store)
-def convert_scans(scans: list[str], store: str, options: Options | None = None) -> None:
+@flow(name="tqdist-convert", flow_run_name=_named_after_store, on_crashed=[end_children])
+def convert_scans(scans: list[str], store: str, options: Options | None = None) -> State[Any]:
     """Convert the scans that are new or changed to OME-Zarr."""
-    _carry_out(make_request(None, scans, store, options or Options()))
+    return _carry_out(lambda: make_request(None, scans, store, options or Options()))
 
 
-@flow(name="tqdist-run", flow_run_name=_named_after_store)
+@flow(name="tqdist-run", flow_run_name=_named_after_store, on_crashed=[end_children])
 def run_recipe(
     recipe: str,
     scans: list[str],
     store: str,
     settings: dict[str, Any] | None = None,
     options: Options | None = None,
-) -> None:
+) -> State[Any]:
     """Convert what is new, and bring a recipe's results up to date."""
-    _carry_out(make_request(recipe, scans, store, options or Options(), settings))
+    return _carry_out(lambda: make_request(recipe, scans, store, options or Options(), settings))
 
 
-def _carry_out(request: Request) -> None:
-    outcome = execute(request, FlowWatcher())
-    show_outcome(request, outcome)
-    outcome.raise_failures()  # A flow that only waits for failed tasks would end Completed.
+def _carry_out(asked: Callable[[], Request]) -> State[Any]:
+    try:
+        request = _given.get() or asked()
+        outcome = execute(request, FlowWatcher())
+        show_outcome(request, outcome)
+        outcome.raise_failures()  # A flow that only waits for failed tasks would end Completed.
+    except (TqdistError, OSError) as error:
+        return ended_by(error)
+    return Completed()
 
 
 def show_outcome(request: Request, outcome: Outcome) -> None:
     """Put a stack's summary in the running flow's log and artifacts."""
     for line in summary_lines(outcome):
         get_run_logger().info("%s", line)
-    publish_summary(outcome, [step.name for step in request.recipe])
+    with suppress(httpx.HTTPError):
+        publish_summary(outcome, [step.name for step in request.recipe])
 
 
 def start_flow(recipe: str | None, request: Request, settings: Mapping[str, Any]) -> None:
     """Carry out a request from the command line as a flow, on the server in PREFECT_API_URL."""
+    scans, store = [locate(scan).url for scan in request.scans], request.store.url
+    token = _given.set(request)
+    try:
+        if recipe is None:
+            call_flow(convert_scans, scans, store, request.options)
+        else:
+            call_flow(run_recipe, recipe, scans, store, dict(settings), request.options)
+    finally:
+        _given.reset(token)
+
+
+def call_flow(called: Flow[..., Any], *arguments: Any) -> None:
+    """Run a flow in this process, watched for a sudden death, and raise what ended it."""
     require_server()
-    scans, store = list(request.scans), request.store.url
-    if recipe is None:
-        convert_scans(scans, store, request.options)
-    else:
-        run_recipe(recipe, scans, store, dict(settings), request.options)
+    try:
+        watch_heartbeats()
+        with tags(WATCHED_TAG):
+            called(*arguments)
+    except httpx.HTTPError as error:
+        raise TqdistError(
+            f"The Prefect server stopped answering ({type(error).__name__}), so it does not know "
+            "how this run ended. What was finished is kept: see `tqdist status`."
+        ) from None
 
 
 def require_server() -> None:
     """Raise RequestError unless the Prefect server answers and accepts our password."""
-    import httpx
-
     try:
         with get_client(sync_client=True) as client:
             client.read_flows(limit=1)  # The health check passes without the password.

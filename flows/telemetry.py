@@ -1,11 +1,14 @@
-"""Switches off everything that Prefect would send to its makers. Importing this is enough."""
+"""Switches off all that Prefect would send to its makers, and has runs report that they live.
+
+Importing this before Prefect is enough.
+"""
 
 import os
 
-TELEMETRY_OFF = {
-    "DO_NOT_TRACK": "1",
-    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
-    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
-}
+from tqdist.runner.serve.commands import TELEMETRY_OFF
 
-os.environ.update(TELEMETRY_OFF)
+HEARTBEAT_S = 30
+WATCHED_TAG = "tqdist"
+"""Marks the runs that beat this often, and so may be taken for dead when they fall silent."""
+
+os.environ.update(TELEMETRY_OFF, PREFECT_FLOWS_HEARTBEAT_FREQUENCY=str(HEARTBEAT_S))

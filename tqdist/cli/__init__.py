@@ -7,7 +7,7 @@ import sys
 import typer
 
 from tqdist import __version__
-from tqdist.cli import demo, reading, running
+from tqdist.cli import demo, reading, running, service
 from tqdist.errors import BusyError, InputError, NotFoundError, RequestError, TqdistError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -22,6 +22,8 @@ for command in (
     reading.plot,
     reading.status,
     reading.verify,
+    service.sweep,
+    service.serve,
 ):
     app.command()(command)
 

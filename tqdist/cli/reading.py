@@ -1,42 +1,64 @@
 """The commands that read a store: `table`, `plot`, `status` and `verify`."""
 
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from tqdist.cli.running import Cluster, Json, Workers, options_from
-from tqdist.errors import RequestError
+from tqdist.errors import RequestError, suggest
 
 if TYPE_CHECKING:
+    from tqdist.store.archive import Archive
     from tqdist.store.stack import Stack
-    from tqdist.store.status import Status
+    from tqdist.store.status import FailureStatus, State, Status
 
 MOST_NAMES = 20
+STATES: "tuple[State, ...]" = ("done", "stale", "failed", "missing")
 
 logger = logging.getLogger(__name__)
 
 Store = Annotated[str, typer.Argument(help="A store's path or URL.")]
+StoreOrArchive = Annotated[str, typer.Argument(help="A store, or an archive's folder of stores.")]
 Name = Annotated[str | None, typer.Argument(help="A step's name; by default, the last step run.")]
 
 
 def table(
-    store: Store,
+    store: StoreOrArchive,
     name: Name = None,
     objects: Annotated[bool, typer.Option("--objects", help="One row per object.")] = False,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="A csv, tsv, xlsx, parquet or json file.")
     ] = None,
 ) -> None:
-    """Print a step's table for the stack as CSV."""
+    """Print a step's table for a stack, or for every stack of an archive, as CSV."""
     from tqdist.report.export import write_table
+    from tqdist.store.stack import Stack
+
+    opened = _open(store)
+    name = name or (_last_step(opened) if isinstance(opened, Stack) else _common_step(opened))
+    write_table(opened.objects(name) if objects else opened.table(name), output)
+
+
+def _open(store: str) -> "Stack | Archive":
+    from tqdist.location import Location
+    from tqdist.store.archive import open_archive
+    from tqdist.store.layout import is_store
     from tqdist.store.stack import open_stack
 
-    stack = open_stack(store)
-    name = name or _last_step(stack)
-    write_table(stack.objects(name) if objects else stack.table(name), output)
+    return open_stack(store) if is_store(Location.of(store)) else open_archive(store)
+
+
+def _common_step(archive: "Archive") -> str:
+    """Return the step that ends every stack's recipe."""
+    last = {list(each.steps)[-1] for each in archive.index.stacks.values() if each.steps}
+    if len(last) != 1:
+        raise RequestError(
+            f"Name a table of {archive.location}. {suggest('', archive.table_names)}"
+        )
+    return last.pop()
 
 
 def plot(
@@ -61,16 +83,19 @@ def _last_step(stack: "Stack") -> str:
     return steps[-1]
 
 
-def status(store: Store, as_json: Json = False) -> None:
+def status(store: StoreOrArchive, as_json: Json = False) -> None:
     """Show what is done, what is out of date and what failed."""
-    from tqdist.store.stack import open_stack
+    from tqdist.store.stack import Stack
     from tqdist.store.status import status_of
 
-    found = status_of(open_stack(store))
+    opened = _open(store)
     if as_json:
+        found = status_of(opened) if isinstance(opened, Stack) else opened.index
         print(found.model_dump_json(indent=1))
+    elif isinstance(opened, Stack):
+        _print_status(status_of(opened))
     else:
-        _print_status(found)
+        _print_archive(opened)
 
 
 def _print_status(found: "Status") -> None:
@@ -79,20 +104,48 @@ def _print_status(found: "Status") -> None:
     print(f"{found.store}: {len(found.images)} image(s)")
     if not found.settled:
         print("A run is under way, or was cut short. The same command finishes it.")
-    states = ("done", "stale", "failed", "missing")
     steps = list(found.images[0].steps) if found.images else []
     counts = {step: Counter(image.steps[step] for image in found.images) for step in steps}
     if steps:
-        print_table(("step", *states), ((s, *(counts[s][each] for each in states)) for s in steps))
+        print_table(("step", *STATES), ((s, *(counts[s][each] for each in STATES)) for s in steps))
     for step in steps:
         if stale := [image.name for image in found.images if image.steps[step] == "stale"]:
             print(f"stale {step}: {', '.join(stale[:MOST_NAMES])}{'…' * (len(stale) > MOST_NAMES)}")
     for name, rows in found.tables.items():
         print(f"table {name}: {rows} row(s)")
-    for failure in found.failures:
-        print(
-            f"failed {failure.scan}{f' ({failure.step})' if failure.step else ''}: {failure.cause}"
-        )
+    _print_failures(found.failures)
+
+
+def _print_failures(failures: "list[FailureStatus]") -> None:
+    for each in failures:
+        print(f"failed {each.scan}{f' ({each.step})' if each.step else ''}: {each.cause}")
+
+
+def _print_archive(archive: "Archive") -> None:
+    from tqdist.cli.terminal import print_table
+
+    stacks, sweep = archive.index.stacks, archive.index.last_sweep
+    images = sum(each.images for each in stacks.values())
+    print(f"{archive.location}: {len(stacks)} stack(s), {images} image(s)")
+    print(f"last sweep: {f'ended {sweep.ended:%Y-%m-%d %H:%M} UTC' if sweep else 'none has ended'}")
+    counts: defaultdict[str, Counter[State]] = defaultdict(Counter)
+    for summary in stacks.values():
+        for step, states in summary.steps.items():
+            counts[step].update(states)
+    if counts:
+        print_table(("step", *STATES), ((s, *(counts[s][each] for each in STATES)) for s in counts))
+    for name, summary in stacks.items():
+        if summary.unreadable or not summary.stamp:
+            print(
+                f"unfinished {name}: {summary.unreadable or 'a run is under way or was cut short'}"
+            )
+        elif summary.outdated_tables:
+            print(f"stale {name}: {', '.join(summary.outdated_tables)}")
+        _print_failures(summary.failures)
+    for name, count in sweep.waiting.items() if sweep else ():
+        print(f"waiting {name}: {count} scan(s) may still be being copied")
+    for name, problem in sweep.problems.items() if sweep else ():
+        print(f"failed {name}: {problem}")
 
 
 def verify(

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable, Sequence
 
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 stderr = Console(stderr=True, markup=False, highlight=False, emoji=False)
@@ -26,7 +26,7 @@ def start_logging(level: int) -> None:
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print aligned columns on stdout, never cutting a cell short."""
-    table = Table(*(Text(name) for name in header), box=None, pad_edge=False)
+    table = Table(*(Column(Text(name)) for name in header), box=None, pad_edge=False)
     for row in rows:
         table.add_row(*(Text(str(cell)) for cell in row))
     Console(width=10_000).print(table, crop=False)

@@ -88,7 +88,7 @@ def start_engine(options: Options) -> Iterator[Engine]:
         else:
             is_local = options.cluster == "local"
             address = stack.enter_context(local_cluster(workers)) if is_local else options.cluster
-            client = stack.enter_context(_connect(address))
+            client = stack.enter_context(connect(address))
             engine = Engine(client, _await_threads(client), client)
         stack.callback(engine.stop)
         yield engine
@@ -115,7 +115,8 @@ def local_cluster(workers: int, **overrides: Any) -> "LocalCluster":
     return LocalCluster(**(settings | overrides))
 
 
-def _connect(address: "str | LocalCluster") -> "Client":
+def connect(address: "str | LocalCluster") -> "Client":
+    """Return a client of a scheduler, or raise RequestError if it does not answer."""
     from distributed import Client
 
     try:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from tqdist.errors import ScansFailedError
@@ -22,9 +23,8 @@ class Trouble(NamedTuple):
     is_new: bool
 
     def __str__(self) -> str:
-        named = self.scan and not self.cause.startswith(self.scan)
-        where = [self.stack, self.scan if named else None, self.step]
-        return f"{', '.join(filter(None, where))}: {self.cause}"
+        where = PurePosixPath(self.stack, self.scan or "")
+        return f"{where}{f' ({self.step})' if self.step else ''}: {self.cause}"
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,107 @@
+"""The flow for an archive. Each stack that has work is a run of its own, named after it."""
+
+from contextlib import suppress
+from typing import Any
+
+import httpx
+from prefect import flow, get_run_logger, tags
+from prefect.artifacts import create_markdown_artifact
+from prefect.client.schemas.objects import State
+from prefect.runtime import flow_run
+from prefect.states import Completed, Failed
+
+from tqdist.errors import TqdistError
+from tqdist.runner.engine import Engine
+from tqdist.runner.plan import Plan
+from tqdist.runner.request import Options
+from tqdist.runner.run import Outcome, execute_plan
+from tqdist.runner.sweep.report import Report
+from tqdist.runner.sweep.service import Service
+from tqdist.runner.sweep.sweeping import SweepWatcher, sweep
+from tqdist.runner.sweep.visits import Visit
+
+from .artifacts import as_text, markdown_table, slug
+from .dead_runs import end_children
+from .endings import ended_by, stop_if_cancelled
+from .stacks import FlowWatcher, call_flow, show_outcome
+
+
+class _StackRuns(SweepWatcher):
+    """Makes each stack that has work a run below the sweep's. Idle stacks cost Prefect nothing."""
+
+    def update(self, stack: str, plan: Plan, engine: Engine) -> Outcome:
+        stop_if_cancelled()
+        ended: list[Outcome | Exception] = []
+
+        # The plan stays in this closure: as a parameter it would be sent to the server.
+        @flow(name="tqdist-stack", flow_run_name="{stack}")
+        def update_stack(stack: str, images: int) -> State[Any]:
+            """Bring one stack of an archive up to date."""
+            try:
+                ended.append(outcome := execute_plan(plan, FlowWatcher(), engine))
+            except Exception as error:
+                ended.append(error)
+                return ended_by(error)
+            show_outcome(plan.request, outcome)
+            if outcome.new_failures:
+                return Failed(message="\n".join(map(str, outcome.new_failures[:20])))
+            return Completed(message=f"{len(outcome.updated)} image(s) updated.")
+
+        with tags(*flow_run.tags), suppress(httpx.HTTPError):
+            update_stack(stack, len(plan.jobs), return_state=True)
+        if not ended:
+            get_run_logger().warning("Prefect does not answer, so %s is updated unseen.", stack)
+            return super().update(stack, plan, engine)
+        if isinstance(ended[0], Exception):
+            raise ended[0]
+        return ended[0]
+
+    def visited(self, seen: Visit) -> None:
+        if seen.state == "busy":
+            get_run_logger().info("%s is being written by another run.", seen.stack)
+
+
+def _named_by_time() -> str:
+    return f"sweep {flow_run.scheduled_start_time.astimezone():%Y-%m-%d %H:%M}"
+
+
+@flow(name="tqdist-sweep", flow_run_name=_named_by_time, on_crashed=[end_children])
+def sweep_archive(
+    service: str, retry_failed: bool = False, cluster: str | None = None
+) -> State[Any]:
+    """Process what is new, changed or stale in an archive. Only new failures fail the run.
+
+    Args:
+        service: Path of the service file.
+        retry_failed: Try again scans that failed and are unchanged.
+        cluster: A Dask scheduler's address, in place of the service file's.
+    """
+    try:
+        archive = Service(service)
+        report = sweep(archive, _StackRuns(), Options(retry_failed=retry_failed, cluster=cluster))
+        for line in report.lines():
+            get_run_logger().info("%s", line)
+        with suppress(httpx.HTTPError):
+            _publish(report, archive)
+        report.raise_failures()
+    except (TqdistError, OSError) as error:
+        return ended_by(error)
+    return Completed(message=report.summary)
+
+
+def _publish(report: Report, service: Service) -> None:
+    parts = [as_text(report.summary)]
+    if report.troubles:
+        rows = [("new" if each.is_new else "known", *each[:4]) for each in report.troubles]
+        parts += ["## Failures", markdown_table(("", "stack", "scan", "step", "cause"), rows)]
+    if active := [each for each in report.visits if each.state != "current" or each.waiting]:
+        header = ("stack", "state", "images updated", "why", "scans settling")
+        stacks = [(each.stack, each.state, each.images, each.why, each.waiting) for each in active]
+        parts += ["## Stacks", markdown_table(header, stacks)]
+    key = f"{slug(service.stores.name)}-sweep"
+    create_markdown_artifact("\n\n".join(parts), key, "What the sweep did.")
+
+
+def start_sweep(service: Service, *, retry_failed: bool) -> None:
+    """Sweep from the command line as a flow, on the server in PREFECT_API_URL."""
+    call_flow(sweep_archive, str(service.path), retry_failed)

@@ -1,0 +1,99 @@
+"""The commands for an archive: `sweep` and `serve`."""
+
+import logging
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from tqdist.cli.running import DryRun, RetryFailed
+
+if TYPE_CHECKING:
+    from tqdist.runner.serve.supervisor import Addresses
+    from tqdist.runner.sweep.visits import Visit
+
+logger = logging.getLogger(__name__)
+
+ServicePath = Annotated[Path, typer.Argument(metavar="SERVICE.yaml", help="The service file.")]
+
+
+def sweep(path: ServicePath, retry_failed: RetryFailed = False, dry_run: DryRun = False) -> None:
+    """Bring an archive up to date, once. Only new failures fail it."""
+    from tqdist.runner.request import Options
+    from tqdist.runner.sweep import sweeping
+    from tqdist.runner.sweep.service import Service
+
+    service = Service(path)
+    if dry_run:
+        _print_plan(sweeping.dry_run(service, retry_failed=retry_failed))
+    elif os.environ.get("PREFECT_API_URL"):
+        from tqdist.flows import start_sweep
+
+        start_sweep(service, retry_failed=retry_failed)
+    else:
+        report = sweeping.sweep(service, options=Options(retry_failed=retry_failed))
+        for line in report.lines():
+            logger.info("%s", line)
+        report.raise_failures()
+
+
+def _print_plan(visits: "list[Visit]") -> None:
+    from rich.filesize import decimal
+
+    from tqdist.cli.terminal import print_table
+
+    due = [each for each in visits if each.state == "due"]
+    if due:
+        rows = (
+            (each.stack, each.images, decimal(each.pixel_bytes), each.why or "tables or failures")
+            for each in due
+        )
+        print_table(("stack", "images", "to store", "why"), rows)
+    for each in visits:
+        if each.waiting:
+            print(f"would wait: {each.stack}: {each.waiting} scan(s) may still be being copied")
+        for cause in filter(None, [each.problem, *(fault.cause for fault in each.new_failures)]):
+            print(f"would fail: {each.stack}: {cause}")
+    print(
+        f"{sum(each.images for each in due)} image(s) to update in {len(due)} of {len(visits)} "
+        f"stack(s), with {decimal(sum(each.pixel_bytes for each in due))} of pixels to store "
+        "before compression."
+    )
+
+
+def _port(what: str, usual: int) -> Any:
+    return typer.Option(
+        min=0, max=65535, help=f"Port of {what}; by default {usual}, if it is free."
+    )
+
+
+def serve(
+    path: ServicePath,
+    host: Annotated[
+        str, typer.Option(help="Where to listen. Beyond loopback, needs a password and TLS.")
+    ] = "127.0.0.1",
+    port: Annotated[int | None, _port("the Prefect UI", 4200)] = None,
+    scheduler_port: Annotated[int | None, _port("the Dask scheduler", 8786)] = None,
+    dashboard_port: Annotated[int | None, _port("the Dask dashboard", 8787)] = None,
+    state: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="For the database and logs; by default, beside the file."),
+    ] = None,
+) -> None:
+    """Run a Prefect UI, a Dask cluster and scheduled sweeps, until interrupted."""
+    from tqdist.runner.serve import supervisor
+    from tqdist.runner.serve.addresses import Listening
+    from tqdist.runner.sweep.service import Service
+
+    service, listening = Service(path), Listening(host, port, scheduler_port, dashboard_port)
+    state = (state or service.path.with_name(f".{service.path.stem}.state")).absolute()
+
+    def started(addresses: "Addresses") -> None:
+        print(f"Prefect UI: {addresses.prefect_ui}")
+        print(f"Dask dashboard: {addresses.dask_dashboard}")
+        print(f"Dask scheduler: {addresses.dask_scheduler}", flush=True)
+        when = f"at {service.file.schedule!r}" if service.file.schedule else "only by hand"
+        logger.info("Sweeps run %s. The logs are in %s. Ctrl-C stops everything.", when, state)
+
+    supervisor.serve(service, listening, state, started)

@@ -1,0 +1,84 @@
+"""Where the service listens. Whoever reaches Prefect or Dask can run code as this user."""
+
+import os
+import socket
+from contextlib import suppress
+from dataclasses import dataclass
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+from tqdist.errors import RequestError
+
+LOOPBACK = "127.0.0.1"
+
+
+@dataclass(frozen=True)
+class Listening:
+    """What the user asked for. A port that is not given is the usual one, or else any free one."""
+
+    host: str = LOOPBACK
+    prefect_port: int | None = None
+    scheduler_port: int | None = None
+    dashboard_port: int | None = None
+
+    @property
+    def is_loopback(self) -> bool:
+        """Whether only this machine can connect."""
+        with suppress(ValueError):
+            return ip_address(self.host).is_loopback
+        return self.host == "localhost"
+
+    def address(self, port: int) -> str:
+        """Return HOST:PORT as this machine reaches it."""
+        host = LOOPBACK if self.host in ("0.0.0.0", "::") else self.host
+        return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def prefect_password() -> str | None:
+    """Return the `user:password` that the Prefect server is to ask for, if one is set."""
+    names = ("PREFECT_SERVER_API_AUTH_STRING", "PREFECT_API_AUTH_STRING")
+    return next(filter(None, map(os.environ.get, names)), None)
+
+
+def has_dask_tls() -> bool:
+    """Return whether Dask's configuration names an authority, and a certificate for each role."""
+    import dask.config
+
+    keys = ("ca-file", "scheduler.cert", "worker.cert", "client.cert")
+    return all(dask.config.get(f"distributed.comm.tls.{key}", None) for key in keys)
+
+
+def require_protection(listening: Listening, *, prefect: bool, dask: bool) -> None:
+    """Refuse to open our own Prefect server or Dask cluster to a network unprotected."""
+    if listening.is_loopback:
+        return
+    lacking = []
+    if prefect and not (prefect_password() or "").partition(":")[2]:
+        lacking.append("set PREFECT_SERVER_API_AUTH_STRING=USER:PASSWORD")
+    if dask and not has_dask_tls():
+        lacking.append("give Dask TLS certificates (distributed.comm.tls; see docs/operations.md)")
+    if lacking:
+        raise RequestError(
+            f"Refusing to listen on {listening.host!r}: anyone who reached it could run code as "
+            f"this user. First {' and '.join(lacking)}; or keep to {LOOPBACK} and tunnel by SSH."
+        )
+
+
+def choose_port(host: str, wanted: int | None, usual: int) -> int:
+    """Return a port that is free now. 0 asks for any."""
+    cause = None
+    for port in (usual, 0) if wanted is None else (wanted,):
+        try:
+            family = socket.AF_INET6 if ":" in host else socket.AF_INET
+            with socket.create_server((host, port), family=family) as probe:
+                return int(probe.getsockname()[1])
+        except OSError as error:
+            cause = (error.strerror or str(error)).partition(" (")[0]
+    raise RequestError(f"Cannot listen on {host}:{wanted or usual}: {cause}. Choose another.")
+
+
+def ui_address(api_url: str) -> str:
+    """Return the address of a Prefect server's UI, without any password that its URL holds."""
+    parts = urlsplit(api_url)
+    path = parts.path.rstrip("/").removesuffix("/api")
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{path}"
