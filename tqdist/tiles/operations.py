@@ -1,17 +1,21 @@
 """What a step can do with tiles. No operation's answer depends on their size."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import numpy as np
-import pandas as pd
 from numpy.typing import DTypeLike
 
 from tqdist.raster import Array, Enlarged, InMemory, Raster, Window
 from tqdist.tiles.batches import batches, is_one_tile
 from tqdist.tiles.graph import Mapped, Pass, Tile
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 T = TypeVar("T")
 
@@ -50,7 +54,7 @@ class Tiles:
     """Makes an array that workers share. Without it, `keep` uses memory."""
 
     @property
-    def everywhere(self) -> "Tiles":
+    def everywhere(self) -> Tiles:
         """The same tiles without the mask."""
         return replace(self, mask=None)
 
@@ -107,6 +111,8 @@ class Tiles:
         The kernel gives `y_px` and `x_px` within its arrays. Each row is kept by the tile that
         owns its nearest pixel, and comes back in the image's coordinates.
         """
+        import pandas as pd  # Conversion uses tiles, and starts sooner without it.
+
         owned = partial(_owned_rows, kernel)
         found = list(self.gather(owned, *inputs, halo_px=halo_px))
         if not found:  # No tissue: one tile is still asked, for the names of the columns.

@@ -1,0 +1,86 @@
+"""The flows, against a real Prefect server and real Dask worker processes."""
+
+import os
+
+import httpx
+import pytest
+
+import tqdist
+from tests.labs import assert_same, contents, tqdist_process
+from tests.servers import free_port, wait_until
+from tqdist.steps.focus.simulate import simulate_series
+
+ODD_NAME = "<b>a|{b}"
+
+
+@pytest.fixture(scope="module")
+def failed_run(prefect_server, tmp_path_factory):
+    """A run of the focus recipe on worker processes, in which one scan is cut short."""
+    folder = tmp_path_factory.mktemp("flow")
+    simulate_series(folder / "scans")
+    first, *_ = sorted((folder / "scans").iterdir())
+    (folder / "scans" / "cut.tif").write_bytes(first.read_bytes()[:5000])
+    first.rename(first.with_name(ODD_NAME + "".join(first.suffixes)))
+    arguments = ["run", "focus", folder / "scans", "-o", folder / "brain 42.zarr"]
+    environment = os.environ | prefect_server.environment
+    done = tqdist_process(*arguments, "--cluster", "local", "--workers", 2, env=environment)
+    (run,) = ask(prefect_server, "flow_runs", flow_runs={"name": {"any_": ["brain 42"]}})
+    return folder, done, run
+
+
+def ask(server, kind, **filters):
+    return httpx.post(f"{server.url}/api/{kind}/filter", json=filters).raise_for_status().json()
+
+
+def test_a_run_with_a_failed_scan_finishes_the_rest_and_ends_failed(failed_run):
+    folder, done, run = failed_run
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "cut.tif" in done.stderr
+    assert "Traceback" not in done.stderr
+    assert run["state_type"] == "FAILED"
+    with pytest.raises(tqdist.ScansFailedError, match=r"cut\.tif"):
+        tqdist.run("focus", folder / "scans", folder / "plain.zarr", workers=1)
+    assert_same(contents(folder / "brain 42.zarr"), contents(folder / "plain.zarr"))
+
+
+def test_each_image_is_one_task(prefect_server, failed_run):
+    folder, _, run = failed_run
+    images = sorted(tqdist.open(folder / "brain 42.zarr"))
+
+    def completed():
+        tasks = ask(prefect_server, "task_runs", flow_runs={"id": {"any_": [run["id"]]}})
+        return sorted(task["name"] for task in tasks if task["state_type"] == "COMPLETED")
+
+    wait_until(lambda: len(completed()) >= len(images), "the server to record the tasks", 60)
+    assert completed() == images
+
+
+def test_the_run_shows_in_the_ui(prefect_server, failed_run, page):
+    run = failed_run[2]
+    artifacts = ask(prefect_server, "artifacts", flow_runs={"id": {"any_": [run["id"]]}})
+    by_type = {artifact["type"]: artifact for artifact in artifacts}
+    assert by_type["progress"]["data"] == 100
+    page.goto(f"{prefect_server.url}/runs/flow-run/{run['id']}")
+    page.get_by_text("brain 42").first.wait_for()
+    page.get_by_text("Failed").first.wait_for()
+    page.goto(f"{prefect_server.url}/artifacts/artifact/{by_type['markdown']['id']}")
+    for text in (ODD_NAME, "cut.tif", "out_of_focus"):
+        page.get_by_role("cell", name=text).first.wait_for()
+
+
+def test_conversion_is_a_flow_too(prefect_server, failed_run):
+    folder = failed_run[0]
+    scan = max((folder / "scans").iterdir())
+    environment = os.environ | prefect_server.environment
+    done = tqdist_process("convert", scan, "-o", folder / "one.zarr", env=environment)
+    (run,) = ask(prefect_server, "flow_runs", flow_runs={"name": {"any_": ["one"]}})
+    assert (done.returncode, run["state_type"]) == (0, "COMPLETED")
+
+
+def test_a_server_that_does_not_answer_is_named(prefect_server, failed_run, tmp_path):
+    nowhere = {"PREFECT_API_URL": f"http://127.0.0.1:{free_port()}/api"}
+    environment = os.environ | prefect_server.environment | nowhere
+    done = tqdist_process("convert", failed_run[0] / "scans", "-o", tmp_path / "s", env=environment)
+    assert done.returncode == 2
+    assert "Cannot use the Prefect server" in done.stderr
+    assert not (tmp_path / "s").exists()
