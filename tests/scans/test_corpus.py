@@ -56,5 +56,5 @@ def test_cut_scan_is_refused_by_name_or_exactly_right(data, tmp_path, name, frac
 
 
 def test_vsi_without_its_folder_is_refused_naming_the_folder(data):
-    with pytest.raises(InputError, match="folder _Image_Mouse13_PB_H7_ .*is missing"):
+    with pytest.raises(InputError, match=r"folder _Image_Mouse13_PB_H7_ .*is missing"):
         images_of(data / "scans/incomplete/Image_Mouse13_PB_H7.vsi")

@@ -93,7 +93,7 @@ def test_unreadable_file_is_found_and_then_refused_with_the_cause(tmp_path, name
 
 def test_missing_path_and_store_are_wrong_requests(tmp_path):
     touch(tmp_path, ".tqdist/x")
-    with pytest.raises(RequestError, match="no file or folder at .*nope"):
+    with pytest.raises(RequestError, match=r"no file or folder at .*nope"):
         find(tmp_path / "nope")
     with pytest.raises(RequestError, match="is a tqdist store"):
         find(tmp_path)

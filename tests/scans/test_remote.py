@@ -127,5 +127,5 @@ def test_server_that_is_down_for_a_while_is_a_passing_fault(web):
 
 
 def test_server_without_ranges_is_refused_with_the_way_out(web):
-    with pytest.raises(InputError, match="does not send byte ranges. Download"):
+    with pytest.raises(InputError, match=r"does not send byte ranges. Download"):
         images_of(f"{web.url}/whole/svs/CMU-1-Small-Region.svs")

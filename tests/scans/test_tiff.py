@@ -106,6 +106,15 @@ def test_uncompressed_strip_of_four_gigabytes_is_read_by_rows(tmp_path, monkeypa
     assert sum(lengths) <= 2 * 65536
 
 
+def test_last_strip_may_be_padded_to_full_height(tmp_path):
+    truth = noise(16, 9)
+    strips = map(imagecodecs.zlib_encode, np.split(truth, 2))
+    layout = {"shape": (13, 9), "dtype": "uint8", "rowsperstrip": 8, "compression": "zlib"}
+    np.testing.assert_array_equal(
+        read(write_tiff(tmp_path / "a.tif", strips, **layout))[1], truth[:13]
+    )
+
+
 def test_unexplained_pages_are_z_and_previews_stay_out(tmp_path):
     truth = noise(5, 20, 30)
     with tifffile.TiffWriter(tmp_path / "a.tif") as tiff:
@@ -149,7 +158,7 @@ def test_screen_resolution_saved_by_imagej_is_no_pixel_size(tmp_path, dpi):
 
 
 def test_axes_that_cannot_be_placed_are_refused(tmp_path):
-    with pytest.raises(InputError, match="axes QQYX .* cannot be placed"):
+    with pytest.raises(InputError, match=r"axes QQYX .* cannot be placed"):
         read(write_tiff(tmp_path / "a.tif", noise(2, 5, 8, 8)))
 
 

@@ -85,7 +85,7 @@ def _scene(group: Location, ome: Json, driver: str, name: str) -> Scene:
         channels = slice(channel * samples, (channel + 1) * samples)
         index = dict(zip("tczyx", (t, channels, z, *window.slices), strict=True))
         with _plain_errors(group):
-            block = array[tuple(index[axis] for axis in axes)].read().result()
+            block: Array = array[tuple(index[axis] for axis in axes)].read().result()
         kept = [axis for axis in axes if axis in "cyx"]
         return block.transpose(np.argsort(["cyx".index(a) for a in kept])).reshape(
             -1, *window.shape

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from tifffile import TiffPage
@@ -92,7 +93,13 @@ class Plane:
 def decode_segment(page: TiffPage, index: int, data: bytes) -> Array:
     """Return one tile or strip as (y, x, sample), in red, green and blue if it has colour."""
     # Through the page, since JPEG tiles share tables and may be RGB without saying so.
-    decoded = page.decode(data, index, jpegtables=page.jpegtables, jpegheader=page.jpegheader)[0]
+    decode = partial(page.decode, data, jpegtables=page.jpegtables, jpegheader=page.jpegheader)
+    try:
+        decoded = decode(index)[0]
+    except RuntimeError:
+        if page.is_tiled:
+            raise
+        decoded = decode(0)[0]  # Some writers pad the last strip to the height of the first.
     assert decoded is not None
     return _to_rgb(decoded[0]) if _stays_ycbcr(page) else decoded[0]
 
