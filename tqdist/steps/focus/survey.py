@@ -16,9 +16,8 @@ class Sums(NamedTuple):
 
     score: Array
     """The paper's measure, on the mask alone."""
-    fine: Array
-    coarse: Array
-    noise: Array
+    energy: Array
+    """The four `sharpness.energies`, on whole squares."""
 
 
 def to_grey(channels: Array) -> Array:
@@ -41,16 +40,16 @@ class Survey:
     kernel_px: int
     sigma_px: float
 
-    def run(self, channels: Raster, mask: Enlarged, tiles: Tiles) -> Sums:
-        """Return the sums of every square that a mask touches; the others are zero."""
-        touched = self.grid.covered_px(mask) > 0
+    def run(self, channels: Raster, mask: Enlarged, wanted: Array, tiles: Tiles) -> Sums:
+        """Return the sums of the wanted squares; the others are zero, and are not read."""
         halo_px = max(measures.reach_px(self.kernel_px), sharpness.reach_px(self.sigma_px))
         # Whole squares are read, so that the tissue's edge counts as detail wherever it falls.
-        whole_squares = replace(tiles, mask=self.grid.enlarge(touched))
-        totals = np.zeros((len(Sums._fields), *self.grid.shape))
+        whole_squares = replace(tiles, mask=self.grid.enlarge(wanted))
+        totals = np.zeros((5, *self.grid.shape))
         for squares, sums in whole_squares.gather(self._sum_tile, channels, mask, halo_px=halo_px):
             totals[:, *squares.slices] += sums
-        return Sums(*(totals * touched))
+        totals *= wanted
+        return Sums(totals[0], totals[1:])
 
     def _sum_tile(self, tile: Tile, channels: Array, mask: Array) -> tuple[Window, Array]:
         grey = to_grey(channels)

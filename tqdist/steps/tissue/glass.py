@@ -6,7 +6,7 @@ import numpy as np
 from tqdist.raster import Array
 from tqdist.steps.tissue.shapes import grow, rim, smooth, touching
 
-STRAIGHT_RUN_PX = 12
+STRAIGHT_RUN_PX = 21
 FIT_SAMPLES_PER_SIDE = 96
 SD_PER_MAD = 1.4826
 MOST_SAMPLES = 50_000
@@ -31,14 +31,25 @@ def find_padding(plane: Array) -> Array:
 
 
 def _has_straight_outline(region: Array) -> bool:
-    line = np.ones((1, STRAIGHT_RUN_PX), np.uint8)
-    steps = [np.ascontiguousarray(np.diff(each, axis=0)) for each in (region, region.T)]
-    straight = sum(
-        int(cv2.morphologyEx(each.view(np.uint8), cv2.MORPH_OPEN, line).sum())
-        for each in steps
-        if each.size
-    )
-    return bool(straight > 0.7 * sum(each.sum() for each in steps))
+    along, across = np.ones((1, STRAIGHT_RUN_PX), np.uint8), np.ones((2, 1), np.uint8)
+    straight = total = 0
+    for side in (region, region.T):
+        if len(side) > 1:
+            steps = np.ascontiguousarray(np.diff(side, axis=0))
+            # Compression makes a straight edge waver by a pixel.
+            lines = cv2.morphologyEx(
+                cv2.dilate(steps.view(np.uint8), across), cv2.MORPH_OPEN, along
+            )
+            straight += int((grow(lines > 0, 1) & steps).sum())
+            total += int(steps.sum())
+    return straight > 0.6 * total
+
+
+def without_padding(plane: Array, scanned: Array) -> Array:
+    """Paint the padding like its surroundings, so that smoothing does not spread it."""
+    if scanned.all():
+        return plane
+    return np.where(scanned, plane, np.median(sample(plane, rim(scanned, 3))))
 
 
 def outskirts(scanned: Array) -> Array:
@@ -48,7 +59,7 @@ def outskirts(scanned: Array) -> Array:
 
 def is_brightfield(grey: Array, scanned: Array, *, rgb: bool, least_level: float) -> bool:
     """Return whether the image's background is light. Lit glass is at least `least_level`."""
-    smoothed = smooth(grey, 1)
+    smoothed = smooth(without_padding(grey, scanned), 1)
     background = np.median(sample(smoothed, outskirts(scanned)))
     darkest, lightest = np.percentile(smoothed[scanned], (0.01, 99.99))
     if lightest < least_level:

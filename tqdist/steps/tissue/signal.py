@@ -16,14 +16,17 @@ from tqdist.steps.tissue.glass import (
     noise_sd,
     sample,
     spread,
+    without_padding,
 )
-from tqdist.steps.tissue.shapes import grow, smooth, touching
+from tqdist.steps.tissue.shapes import close, grow, smooth, touching
 
 NOISE_MULTIPLE = 6.0
 """White noise passes this many SDs in one pixel of a thousand million."""
 GRAIN_SIGMA_PX = 0.6
 SPOT_SIGMA_PX = 1.0
 GLOW_SIGMA_PX = 3.0
+PALE_GAP = 0.15
+"""Half the widest stretch of very pale tissue, as a share of the image's side."""
 TEXTURE_SIGMA_PX = 2.0
 TEXTURE_GAIN = 0.0946
 """The SD of `detail` at that scale, in white noise whose SD is 1."""
@@ -42,6 +45,7 @@ class Search:
 
     def stained(self, plane: Array) -> Array:
         """Return where a brightfield channel is darker than the glass."""
+        plane = without_padding(plane, self.scanned)
         smoothed = smooth(plane, SPOT_SIGMA_PX)
         lightest = float(np.percentile(sample(smoothed, self.outskirts), 98))
         light = self.outskirts & (smoothed >= lightest - 0.12 * abs(lightest))
@@ -52,8 +56,10 @@ class Search:
         level = commonest(sample(smoothed, light), faint / 2)
         seeds = light & (np.abs(smoothed - level) <= faint)
         darkness = glass_surface(smoothed, seeds, self.scanned, faint) - smoothed
-        # Paler tissue counts where it adjoins tissue that is beyond doubt.
-        found = touching(self.scanned & (darkness > faint), darkness > threshold)
+        certain = self.scanned & (darkness > threshold)
+        # Paler tissue counts between darker parts. Outside them it may be a scanner's streak.
+        between = close(certain, PALE_GAP * float(np.sqrt(self.scanned.sum())))
+        found = touching(self.scanned & between & (darkness > faint), certain)
         if self._is_textured(plane, found, noise, least):
             return self.scanned
         return found & ~_blurred_fringe(darkness, found, self.blur_reach_px)
@@ -63,6 +69,7 @@ class Search:
 
         `quantum` is the step between the values that the image can hold.
         """
+        plane = without_padding(plane, self.scanned)
         smoothed = smooth(plane, GLOW_SIGMA_PX)
         quartile = np.percentile(sample(smoothed, self.outskirts), 25)
         darkest = self.outskirts & (smoothed <= quartile)

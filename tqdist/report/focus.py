@@ -1,0 +1,132 @@
+"""Plots of focus: a stack's curve, and one image's map."""
+
+from collections import Counter
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from tqdist.raster import Array
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+MARKS = {
+    "sharp": ("o", "#0072B2", 10),
+    "undecided": ("D", "#E69F00", 18),
+    "out_of_focus": ("X", "#C1272D", 45),
+}
+"""Each verdict's marker, colour and size. The shapes differ for readers who miss the colours."""
+PANELS = {
+    "sharpness": ("sharpness,\nwhole section", "expected", "limit"),
+    "softest": ("sharpness,\nsoftest part", "softest_expected", "softest_limit"),
+    "focus_value": ("focus value", "expected", "limit"),
+}
+"""Each plotted column's label, and the columns with its expected value and its limit."""
+MOST_GROUPS = 12
+MOST_NAMES = 60
+LONGEST_NAME = 24
+
+
+def focus_curve(table: pd.DataFrame, title: str) -> "Figure":
+    """Plot the stack table of `focus`: each group apart, with flagged sections named."""
+    from matplotlib.figure import Figure
+
+    groups = sorted(table.groupby("group"), key=lambda group: -len(group[1]))
+    by_paper = (table["judged_on"] == "focus_value").any()
+    columns = ["focus_value"] if by_paper else ["sharpness", "softest"]
+    shown = groups[:MOST_GROUPS]
+    figure = Figure(figsize=(10, 0.6 + 4.4 * max(1, len(shown))), layout="constrained")
+    more = f" (the {len(shown)} largest of {len(groups)} groups)" if groups[MOST_GROUPS:] else ""
+    figure.suptitle(title + more, parse_math=False)
+    parts = figure.subfigures(max(1, len(shown)), squeeze=False)[:, 0]
+    for part, (group, rows) in zip(parts, shown, strict=False):
+        panels = part.subplots(len(columns), sharex=True, squeeze=False)[:, 0]
+        for axes, column in zip(panels, columns, strict=True):
+            _draw_panel(axes, rows.reset_index(drop=True), column)
+        panels[0].set_title(_tally(str(group), rows), loc="left", size=10, parse_math=False)
+        panels[0].legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=8)
+        _name_sections(panels[-1], rows.reset_index(drop=True))
+    return figure
+
+
+def _draw_panel(axes: "Axes", rows: pd.DataFrame, column: str) -> None:
+    label, expected, limit = PANELS[column]
+    values = rows[column].astype(float)
+    axes.plot(rows[expected].astype(float), color="0.3", linewidth=1, label="neighbours")
+    axes.plot(rows[limit].astype(float), "--", color="#C1272D", linewidth=1, label="limit")
+    for verdict, (marker, color, size) in MARKS.items():
+        if len(some := values[rows["verdict"] == verdict]):
+            name, area = verdict.replace("_", " "), size * (2 if len(rows) < 100 else 1)
+            axes.scatter(some.index, some, area, color, marker=marker, linewidths=0, label=name)
+    if len(empty := rows.index[rows["verdict"] == "no_tissue"]):
+        axes.plot(empty, np.zeros(len(empty)), "s", color="0.6", clip_on=False, label="no tissue")
+    for position in rows.index[rows["out_of_focus"]][:MOST_NAMES]:
+        axes.axvline(position, color="#C1272D", alpha=0.15, linewidth=1, zorder=0)
+    axes.set_ylim(0, 1.05 * max(axes.get_ylim()[1], 1e-9))
+    axes.set_xlim(-0.5 - len(rows) / 100, len(rows) * 1.01 - 0.5)
+    axes.set_ylabel(label)
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+def _name_sections(axes: "Axes", rows: pd.DataFrame) -> None:
+    """Label the flagged sections first, then as many others as leave room."""
+    flagged = list(rows.index[rows["out_of_focus"]])
+    chosen: list[int] = []
+    for position in flagged + list(rows.index[:: 1 + len(rows) // 30]):
+        if all(abs(position - other) >= len(rows) / MOST_NAMES for other in chosen):
+            chosen.append(position)
+    # A flagged section that is too close to another to be named is counted beside it.
+    crowded = Counter(min(chosen, key=lambda at: abs(at - each)) for each in flagged)
+    names = [
+        _short(rows["image"][at]) + (f" +{crowded[at] - 1}" if crowded[at] > 1 else "")
+        for at in chosen
+    ]
+    axes.set_xticks(chosen, names, rotation=90, size=7, parse_math=False)
+    for position, label in zip(chosen, axes.get_xticklabels(), strict=True):
+        label.set_color("#C1272D" if rows["out_of_focus"][position] else "0.4")
+
+
+def _short(name: str) -> str:
+    return name if len(name) <= LONGEST_NAME else "…" + name[1 - LONGEST_NAME :]
+
+
+def _tally(group: str, rows: pd.DataFrame) -> str:
+    counts = rows["verdict"].value_counts()
+    tally = ", ".join(f"{count} {str(word).replace('_', ' ')}" for word, count in counts.items())
+    return f"{group}: {tally}" if group else tally
+
+
+def focus_map(overview: Array, factor: int, objects: pd.DataFrame) -> "Figure":
+    """Show each square's sharpness over a (c, y, x) overview, `factor` times coarser than the scan.
+
+    Squares without measurable detail stay clear.
+    """
+    from matplotlib.colors import LogNorm
+    from matplotlib.figure import Figure
+
+    height, width = (side * factor for side in overview.shape[1:])
+    figure = Figure(figsize=(7, float(np.clip(6 * height / width, 2, 9))), layout="constrained")
+    axes = figure.subplots()
+    axes.imshow(_grey(overview), "gray", vmin=0, vmax=1, extent=(0, width, height, 0))
+    if len(objects):
+        side_px = int(objects["side_px"].iloc[0])
+        rows, columns = (objects[axis].to_numpy(int) // side_px for axis in ("y_px", "x_px"))
+        squares = np.full((rows.max() + 1, columns.max() + 1), np.nan)
+        squares[rows, columns] = objects["sharpness"]
+        extent = (0, squares.shape[1] * side_px, squares.shape[0] * side_px, 0)
+        # One scale for every image, so that maps can be compared.
+        layer = axes.imshow(
+            squares, "RdYlBu", LogNorm(1, 5), interpolation="nearest", alpha=0.55, extent=extent
+        )
+        bar = figure.colorbar(layer, shrink=0.8, extend="max", label="sharpness")
+        bar.set_ticks([1, 2, 3, 4, 5], labels=["1 blurred", "2", "3", "4", "5 sharp"])
+    axes.set(xlim=(0, width), ylim=(height, 0), xticks=[], yticks=[])
+    return figure
+
+
+def _grey(overview: Array) -> Array:
+    grey = np.nan_to_num(overview.mean(axis=0, dtype=np.float32), posinf=0, neginf=0)
+    low, high = np.percentile(grey, (0.5, 99.5))
+    return np.asarray((grey - low) / ((high - low) or 1))
