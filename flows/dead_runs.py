@@ -4,12 +4,11 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 from uuid import UUID
 
-from prefect.automations import Automation
 from prefect.client.orchestration import SyncPrefectClient, get_client
 from prefect.client.schemas import filters
 from prefect.client.schemas.objects import FlowRun, StateType
 from prefect.events.actions import ChangeFlowRunState
-from prefect.events.schemas.automations import EventTrigger, Posture
+from prefect.events.schemas.automations import AutomationCore, EventTrigger, Posture
 from prefect.states import Cancelled, Crashed
 
 from .telemetry import HEARTBEAT_S, WATCHED_TAG
@@ -36,7 +35,9 @@ def watch_heartbeats() -> None:
     crash = ChangeFlowRunState(name=None, state=StateType.CRASHED, message=_DIED)
     with get_client(sync_client=True) as client:
         if not client.read_automations_by_name(_AUTOMATION):
-            client.create_automation(Automation(name=_AUTOMATION, trigger=trigger, actions=[crash]))
+            client.create_automation(
+                AutomationCore(name=_AUTOMATION, trigger=trigger, actions=[crash])
+            )
 
 
 def end_leftovers(deployment_id: UUID) -> None:
