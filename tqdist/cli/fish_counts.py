@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from tqdist.errors import RequestError
+
 POPULATION_HELP = (
     "Which nuclei were counted: avg (they span the section), max (cut through the middle), "
     "min (they only just span it), all (every one that is cut), centre (centre in the section) "
@@ -35,13 +37,15 @@ def fish_counts(
     min_area: Annotated[float, Option(help="Use only larger areas, in the sheet's unit.")] = 0,
     worksheet: Annotated[str | None, Option(help="Which worksheet of a workbook to read.")] = None,
     output: Annotated[
-        Path | None, Option("--output", "-o", help="Write here instead of to stdout.")
+        Path | None, Option("--output", "-o", help="Write a new file instead of to stdout.")
     ] = None,
 ) -> None:
     """Estimate each FISH probe's copy number, with a 95% interval, from a sheet of spot counts."""
     from tqdist.report.export import write_table
     from tqdist.steps.fish.counts import fish_counts as estimate
 
+    if output and output.exists():
+        raise RequestError(f"{output} exists. Give -o a new name.")
     table = estimate(
         file,
         radius_um=radius_um,

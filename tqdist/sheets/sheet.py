@@ -83,7 +83,7 @@ class Sheet:
 
     def where(self, wanted: NDArray[np.bool_]) -> "Sheet":
         """Return the sheet with only some of its rows."""
-        kept = np.flatnonzero(wanted)
+        kept = np.flatnonzero(wanted).tolist()
         rows, numbers = [self.rows[i] for i in kept], [self.row_numbers[i] for i in kept]
         return replace(self, rows=rows, row_numbers=numbers)
 

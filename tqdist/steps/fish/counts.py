@@ -62,7 +62,7 @@ def fish_counts(table: str | os.PathLike[str] | pd.DataFrame, **options: Any) ->
     by = [sheet.require(name) for name in settings.by]
     area = columns.area_column(sheet)
     counts = columns.probe_counts(sheet, settings.probes, [*by, area or ""])
-    scored = ~np.isnan(list(counts.values())).all(axis=0)
+    scored = np.isfinite(list(counts.values())).sum(axis=0) > 0
     model = (_PointProcess if area else _PoissonGamma)(settings)
     sizes = model.sizes(sheet, area or "", scored)
     return pd.DataFrame(

@@ -43,7 +43,7 @@ def samples(
         unnamed |= np.equal(column, "")
         sheet.refuse(unnamed & scored, heading, "Type the sample's name in each of its rows.")
     groups: dict[tuple[str, ...], list[int]] = {}
-    for row in np.flatnonzero(~unnamed):
+    for row in np.flatnonzero(~unnamed).tolist():
         groups.setdefault(tuple(column[row].casefold() for column in names), []).append(row)
     for rows in groups.values():
         first = (column[rows[0]] for column in names)

@@ -1,0 +1,8 @@
+# Estimates each FISH probe's copy number from its spots per nuclear area.
+steps:
+  # The maximum over all planes, so that spots at every depth of the section are counted.
+  - project: {method: max}
+  # A section needs its thickness:   --set fish.thickness_um=4
+  # Smears and cultures need:        --set fish.population=uncut
+  # To pool p01_1, p01_2 as p01:     --set 'fish.group_by=^[^_]+'
+  - fish

@@ -1,0 +1,92 @@
+"""The image processing of the FrenchFISH paper, with its sizes turned from pixels into µm."""
+
+from collections.abc import Callable
+from functools import partial
+from math import ceil
+
+import cv2
+import numpy as np
+
+from tqdist.raster import Array, Raster
+from tqdist.steps.fish.thresholds import intermodes, renyi_entropy
+from tqdist.steps.spots.filters import as_counts, blur, blur_reach_px
+from tqdist.tiles import Tiles
+from tqdist.tiles.histograms import Histogram, histogram
+from tqdist.tiles.labelling import label
+
+PAPER_PIXEL_UM = 1 / 15.26
+"""The sizes below are in the authors' pixels."""
+MEDIAN_RADIUS, EROSION_RADIUS, BLUR_SIGMA = 5, 2, 2
+SMALLEST_BLOB = 10_603
+SPOT_AREAS, SPOT_AREAS_WITH_PRECIPITATE = (40, 500), (100, 1000)
+SATURATED_SHARE, DISCARDED_SHARE = 0.004, 0.9
+
+
+def nuclear_blobs(tiles: Tiles, plane: Raster, pixel_size_um: float) -> Raster:
+    """Return the labelled blobs of nuclei: median, Otsu's threshold, median again and erosion."""
+    scale, values = PAPER_PIXEL_UM / pixel_size_um, histogram(tiles, plane)
+    median_px, erosion_px = round(MEDIAN_RADIUS * scale), round(EROSION_RADIUS * scale)
+    kernel = partial(_smoothed, span=(values.quantile(0), values.quantile(1)), radius_px=median_px)
+    smooth = tiles.keep(tiles.map(kernel, plane, dtype=np.uint8, halo_px=median_px))
+    threshold = histogram(tiles, smooth).otsu()
+    kernel = partial(_nuclear, threshold=threshold, median_px=median_px, erosion_px=erosion_px)
+    mask = tiles.map(kernel, smooth, dtype=np.uint8, halo_px=median_px + erosion_px)
+    return tiles.keep(label(tiles, mask, min_area_px=ceil(SMALLEST_BLOB * scale**2))[0])
+
+
+def spot_labels(
+    tiles: Tiles, plane: Raster, blobs: Raster, pixel_size_um: float, *, precipitate: bool
+) -> Raster:
+    """Return one probe's labelled spots: the brightest tenth, blurred and thresholded twice."""
+    scale, whole = PAPER_PIXEL_UM / pixel_size_um, histogram(tiles, plane)
+    span = whole.quantile(SATURATED_SHARE), whole.quantile(1 - SATURATED_SHARE)
+    levels = tiles.keep(tiles.map(partial(_masked, span=span), plane, blobs, dtype=np.uint8))
+    nuclear = Histogram(np.arange(256), _lit_levels(tiles, levels))
+    span = nuclear.quantile(DISCARDED_SHARE), nuclear.quantile(1)
+    spots = tiles.map(partial(_stretch, span=span), levels, dtype=np.uint8)
+    for _ in range(2):
+        spots = _above(
+            tiles, spots, BLUR_SIGMA * scale, intermodes if precipitate else renyi_entropy
+        )
+    inside = tiles.map(np.logical_and, spots, blobs, dtype=np.uint8)
+    sizes = SPOT_AREAS_WITH_PRECIPITATE if precipitate else SPOT_AREAS
+    least, most = (ceil(area * scale**2) for area in sizes)
+    return label(tiles, inside, min_area_px=least, max_area_px=most)[0]
+
+
+def _above(tiles: Tiles, levels: Raster, sigma_px: float, rule: Callable[[Array], int]) -> Raster:
+    """Blur, then return 255 where the result is above a rule's threshold."""
+    kernel, halo_px = partial(_blurred, sigma_px=sigma_px), blur_reach_px(sigma_px)
+    blurred = tiles.keep(tiles.map(kernel, levels, dtype=np.uint8, halo_px=halo_px))
+    threshold = rule(_lit_levels(tiles, blurred))
+    return tiles.map(partial(_stretch, span=(threshold, threshold + 1)), blurred, dtype=np.uint8)
+
+
+def _lit_levels(tiles: Tiles, levels: Raster) -> Array:
+    """Return the count of each of 256 grey levels, ignoring zeros."""
+    found = histogram(tiles, levels)
+    return np.bincount(found.values.astype(int), found.counts * (found.values > 0), 256)
+
+
+def _stretch(plane: Array, span: tuple[float, float]) -> Array:
+    low, high = span
+    if not high > low:  # A flat plane, or one that is saturated over a tenth of its nuclei.
+        return np.asarray(255 * ((plane >= high) & (plane > 0)), np.uint8)
+    return np.asarray(np.rint((as_counts(plane) - low) * (255 / (high - low))).clip(0, 255), "u1")
+
+
+def _masked(plane: Array, blobs: Array, span: tuple[float, float]) -> Array:
+    return np.where(blobs, _stretch(plane, span), 0)
+
+
+def _blurred(levels: Array, sigma_px: float) -> Array:
+    return np.asarray(np.rint(blur(levels, sigma_px)))
+
+
+def _smoothed(plane: Array, span: tuple[float, float], radius_px: int) -> Array:
+    return cv2.medianBlur(_stretch(plane, span), 2 * radius_px + 1)
+
+
+def _nuclear(smooth: Array, threshold: float, median_px: int, erosion_px: int) -> Array:
+    mask = cv2.medianBlur((smooth > threshold).view(np.uint8), 2 * median_px + 1)
+    return cv2.erode(mask, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * erosion_px + 1,) * 2))

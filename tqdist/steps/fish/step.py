@@ -1,0 +1,157 @@
+"""The `fish` step."""
+
+import re
+from collections.abc import Mapping
+from math import nan
+from typing import Any, ClassVar, Literal, Self
+
+import pandas as pd
+from pydantic import Field, PositiveFloat, field_validator, model_validator
+
+from tqdist.errors import InputError, RequestError
+from tqdist.image import ChannelRef, Image, ImageInfo, require_flat
+from tqdist.steps.base import Earlier, Result, Step, Tables
+from tqdist.steps.fish.fractions import Population, why_impossible
+from tqdist.steps.fish.pooling import Estimator
+from tqdist.tiles import Tiles
+
+_NUCLEAR_NAME = re.compile(r"dapi|hoechst|nucle|draq|counterstain", re.IGNORECASE)
+
+
+class Fish(Step):
+    """Estimate each FISH probe's copy number from its spots per nuclear area (FrenchFISH)."""
+
+    kind: ClassVar[str] = "fish"
+    summary_only: ClassVar[frozenset[str]] = frozenset(
+        {"thickness_um", "radius_um", "population", "control", "control_copies", "group_by"}
+    )
+    columns: ClassVar[tuple[str, ...]] = (
+        *("probe", "copy_number", "lower", "upper"),
+        *("radius_um", "radius_lower_um", "radius_upper_um", "clear", "spots", "merged_spots"),
+        *("profiles", "nuclear_area_um2", "whole_nuclei", "fields"),
+    )
+
+    nuclear_channel: ChannelRef | None = Field(
+        None, description="The nuclear stain. By default DAPI, Hoechst or a colour image's blue."
+    )
+    probes: tuple[ChannelRef, ...] | None = Field(
+        None, min_length=1, description="The channels with spots. By default, all the others."
+    )
+    thickness_um: PositiveFloat | None = Field(
+        None, description="Thickness of the section. Required, unless `population` is `uncut`."
+    )
+    radius_um: PositiveFloat | None = Field(
+        None, description="Mean radius of whole nuclei. By default it is estimated."
+    )
+    population: Population | None = Field(
+        None,
+        description="`uncut` for smears and cultures. For a section, which nuclei show is learnt "
+        "from their sizes, unless one of the fixed volume fractions is named.",
+    )
+    method: Literal["profiles", "paper"] = Field(
+        "profiles", description="`paper` is the published clean-up, and needs `radius_um`."
+    )
+    precipitate: tuple[ChannelRef, ...] = Field(
+        (), description="For `method: paper`, the probes to threshold by Intermodes, not Rényi."
+    )
+    sigma_px: float | None = Field(
+        None, ge=0.5, le=20, description="Gaussian width of a spot. By default it is measured."
+    )
+    min_height: dict[ChannelRef, PositiveFloat] = Field(
+        {}, description="By probe, the least `height` of a spot in counts. By default it is found."
+    )
+    control: str | None = Field(
+        None, description="Name of a probe to divide the others by, such as CEP17."
+    )
+    control_copies: PositiveFloat = Field(2.0, description="Copies that `control` should have.")
+    group_by: str | None = Field(
+        None,
+        description="Regular expression. Images whose names give the same match (or the same "
+        "captured groups) are pooled as one sample. By default nothing is pooled.",
+    )
+
+    @field_validator("probes", "precipitate", mode="before")
+    @classmethod
+    def _one_or_several(cls, value: Any) -> Any:
+        return (value,) if isinstance(value, str | int) else value
+
+    @field_validator("group_by")
+    @classmethod
+    def _compiles(cls, pattern: str | None) -> str | None:
+        try:
+            re.compile(pattern or "")
+        except re.error as error:
+            raise ValueError(f"It is not a regular expression: {error}.") from None
+        return pattern
+
+    @model_validator(mode="after")
+    def _geometry_is_possible(self) -> Self:
+        if self.method == "paper" and self.radius_um is None:
+            raise ValueError("`method: paper` needs `radius_um`, measured by hand.")
+        if self.method != "paper" and self.precipitate:
+            raise ValueError("`precipitate` is for `method: paper`; ours needs no telling.")
+        lengths_um = self.radius_um or nan, self.thickness_um or nan
+        if self._population and (why := why_impossible(self._population, *lengths_um)):
+            raise ValueError(why)
+        return self
+
+    @property
+    def _population(self) -> Population | None:
+        return self.population or ("avg" if self.method == "paper" else None)
+
+    def check(self, info: ImageInfo) -> None:
+        """Ask for the thickness, the pixel size and the channels, where they are not known."""
+        require_flat(info)
+        if self.thickness_um is None and self.population != "uncut":
+            raise RequestError(
+                f"Give the section's thickness with --set {self.name}.thickness_um=UM. "
+                f"For a smear or a culture, give --set {self.name}.population=uncut."
+            )
+        if self.population != "uncut" or self.radius_um:
+            info.require_pixel_size_um("comparing its nuclei with lengths in µm")
+        probes = self._channels(info)[1]
+        for channel in (*self.precipitate, *self.min_height, *filter(None, [self.control])):
+            if info.channel_name(channel) not in probes:
+                raise InputError(f"{channel!r} is not a probe of {info.name}: {', '.join(probes)}.")
+
+    def _channels(self, info: ImageInfo) -> tuple[str, list[str]]:
+        """Return the names of the nuclear channel and of the probes."""
+        names = info.channel_names
+        stains = names[2:3] if info.rgb else list(filter(_NUCLEAR_NAME.search, names))
+        if self.nuclear_channel is not None:
+            stains = [info.channel_name(self.nuclear_channel)]
+        if len(stains) != 1:
+            raise InputError(
+                f"Cannot tell the nuclear stain of {info.name}. "
+                f"Set {self.name}.nuclear_channel to one of: {', '.join(names)}."
+            )
+        probes = self.probes or [name for name in names if name != stains[0]]
+        if not probes:
+            raise InputError(
+                f"{info.name} has only its nuclear channel, {stains[0]}, and no probe."
+            )
+        return stains[0], list(dict.fromkeys(map(info.channel_name, probes)))
+
+    def measure(self, image: Image, results: Mapping[str, Earlier], tiles: Tiles) -> Result:
+        """Find the nuclear profiles, and each probe's spots in them."""
+        from tqdist.steps.fish.views import View  # Count sheets need none of its libraries.
+
+        nuclear, probes = self._channels(image.info)
+        view, name = View(image, tiles, nuclear, probes), image.info.channel_name
+        if self.method == "paper":
+            return view.as_published({name(probe) for probe in self.precipitate})
+        heights = {name(probe): height for probe, height in self.min_height.items()}
+        return view.by_profiles(self.sigma_px, heights)
+
+    def summarise(self, tables: Tables) -> pd.DataFrame:
+        """Return the copy numbers of each image, or of each sample that `group_by` finds."""
+        estimator = Estimator(
+            self._population, self.thickness_um, self.radius_um, self.control, self.control_copies
+        )
+        samples = tables.totals.groupby(tables.totals["image"].map(self._sample), sort=False)
+        rows = [{"image": name, **row} for name, own in samples for row in estimator.rows(own)]
+        return pd.DataFrame(rows) if rows else pd.DataFrame(columns=["image", *self.columns])
+
+    def _sample(self, image: str) -> str:
+        match = re.search(self.group_by, image) if self.group_by else None
+        return (match and " ".join(filter(None, match.groups() or [match[0]]))) or image

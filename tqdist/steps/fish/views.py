@@ -1,0 +1,134 @@
+"""Measures one field of view: its nuclei, its spots and the totals that samples are pooled from."""
+
+import logging
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import isnan, pi, sqrt
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tqdist.image import Image
+from tqdist.raster import Raster
+from tqdist.steps.base import Result
+from tqdist.steps.fish import paper
+from tqdist.steps.fish.marks import mark_spots
+from tqdist.steps.fish.outlines import Stain
+from tqdist.steps.fish.pooling import profile_rows
+from tqdist.steps.fish.profiles import find_profiles, levelled, measure_profiles
+from tqdist.steps.fish.signals import Signals, find_signals, merged_spots
+from tqdist.tiles import Tiles
+from tqdist.tiles.measuring import measure
+
+MARK_SIGMAS = 2
+_SPOT_TYPES = {"y_px": float, "x_px": float, "probe": "str", "height": float, "nucleus": np.int64}
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class View:
+    """One flat image, with the names of its nuclear channel and its probes."""
+
+    image: Image
+    tiles: Tiles
+    nuclear: str
+    probes: Sequence[str]
+
+    @property
+    def pixel_size_um(self) -> float | None:
+        """The side of a square with a pixel's area, if it is known."""
+        area_um2 = self.image.info.pixel_area_um2
+        return None if isnan(area_um2) else sqrt(area_um2)
+
+    def by_profiles(self, sigma_px: float | None, min_heights: Mapping[str, float]) -> Result:
+        """Measure the field by the default method."""
+        tiles = self.tiles
+        plane, stain = levelled(tiles, self.image.channel(self.nuclear), self.pixel_size_um)
+        nuclei = find_profiles(tiles, plane, stain)
+        profiles = measure_profiles(tiles, nuclei, plane)
+        if stain is None or profiles.empty:
+            return self._result(nuclei, profiles, {}, 1)
+        signals = {
+            name: find_signals(
+                tiles, self._planes(name), nuclei, profiles, sigma_px, min_heights.get(name)
+            )
+            for name in self.probes
+        }
+        for probe in signals.keys() - min_heights.keys():
+            signals[probe] = signals[probe].judged_by(signals.values())
+        spots = {probe: found.spots for probe, found in signals.items()}
+        radius_px = MARK_SIGMAS * max(found.sigma_px for found in signals.values())
+        result = self._result(nuclei, profiles, spots, radius_px)
+        totals = [{**row, **_doubts(signals[row["probe"]], stain)} for row in result.totals]
+        profiles["brightness"] = stain.share_at(profiles["mean_stain"].to_numpy())
+        bins = profile_rows(profiles, self.pixel_size_um or 1)
+        return replace(result, totals=totals + bins, fitted=_fitted(signals, stain))
+
+    def as_published(self, with_precipitate: Collection[str]) -> Result:
+        """Measure the field as the paper does. Overlap is not made up for."""
+        size_um = self.image.info.require_pixel_size_um("the published clean-up")
+        blobs = paper.nuclear_blobs(self.tiles, self.image.channel(self.nuclear), size_um)
+        profiles = measure(self.tiles, blobs)
+        profiles["whole_area_px"] = profiles["area_px"].astype(float)
+        spots = {}
+        for probe in self.probes:
+            plane, precipitate = self.image.channel(probe), probe in with_precipitate
+            labels = paper.spot_labels(self.tiles, plane, blobs, size_um, precipitate=precipitate)
+            found = measure(self.tiles, labels, blobs, names=["id"], statistics=["max"])
+            spots[probe] = found.rename(columns={"max_id": "nucleus"})
+        radius_px = sqrt(paper.SPOT_AREAS[0] / pi) * paper.PAPER_PIXEL_UM / size_um
+        return self._result(blobs, profiles, spots, max(1, radius_px))
+
+    def _planes(self, probe: str) -> Raster:
+        """Return a probe's channel; of a colour image, then the third colour and the stain."""
+        third = sorted({*self.image.info.channel_names} - {probe, self.nuclear})
+        is_colour = self.image.info.rgb and len(third) == 1
+        return self.image.channels([probe, *third, self.nuclear] if is_colour else [probe])
+
+    def _result(
+        self,
+        nuclei: Raster,
+        profiles: pd.DataFrame,
+        spots: Mapping[str, pd.DataFrame],
+        radius_px: float,
+    ) -> Result:
+        if profiles.empty:
+            logger.warning("%s shows no nuclei in %s.", self.image.info.name, self.nuclear)
+        parts = [found.assign(probe=probe) for probe, found in spots.items()] or [pd.DataFrame()]
+        table = pd.concat(parts).reindex(columns=list(_SPOT_TYPES)).astype(_SPOT_TYPES)
+        labels, table = mark_spots(self.tiles, table, nuclei.shape, radius_px)
+        per_nucleus = profiles[["label", "y_px", "x_px", "area_px", "whole_area_px"]].copy()
+        totals = []
+        for probe in self.probes:
+            owners = table["nucleus"][table["probe"] == probe]
+            per_nucleus[f"spots_{probe}"] = np.bincount(owners, minlength=len(profiles) + 1)[1:]
+            totals.append(self._totals(probe, len(owners), profiles))
+        more_labels, more_tables = {"nuclei": nuclei}, {"nuclei": per_nucleus}
+        return Result(totals, table, labels, more_labels=more_labels, more_tables=more_tables)
+
+    def _totals(self, probe: str, spots: int, profiles: pd.DataFrame) -> dict[str, Any]:
+        return {
+            "probe": probe,
+            "spots": spots,
+            "merged_spots": 0.0,
+            "clear": True,
+            "profiles": len(profiles),
+            "area": float(profiles["whole_area_px"].sum()) * (self.pixel_size_um or 1) ** 2,
+            "calibrated": self.pixel_size_um is not None,
+        }
+
+
+def _doubts(signals: Signals, stain: Stain) -> dict[str, float]:
+    points = signals.spots[["y_px", "x_px"]].to_numpy()
+    merged = merged_spots(points, signals.sigma_px, stain.radius_px)
+    return {"merged_spots": merged, "clear": signals.is_clear}
+
+
+def _fitted(signals: Mapping[str, Signals], stain: Stain) -> dict[str, Any]:
+    return {
+        "stain": stain._asdict(),
+        "sigma_px": {probe: found.sigma_px for probe, found in signals.items()},
+        "min_height": {probe: found.min_height for probe, found in signals.items()},
+    }
