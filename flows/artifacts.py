@@ -20,7 +20,7 @@ def slug(name: str) -> str:
 def as_text(value: object) -> str:
     """Return a value in a form that Markdown shows as it is."""
     text = f"{value:.4g}" if isinstance(value, float) else "" if value is None else str(value)
-    return re.sub(r"[^\w ,]|_", lambda match: f"&#{ord(match[0])};", " ".join(text.split()))
+    return re.sub(r"[\\`*_\[\]<>|&#!~:@]", r"\\\g<0>", " ".join(text.split()))
 
 
 def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -1,7 +1,7 @@
 """Writes an image or a label image with all of its levels."""
 
 from collections.abc import Callable, Sequence
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 
@@ -64,8 +64,11 @@ def write_labels(
 def _write_levels(
     full: Raster, targets: Sequence[StoredPlanes], first_level: int, tiles: Tiles, *, labels: bool
 ) -> None:
-    """Make each level from the stored one above it, so that `full` is computed only once."""
-    raster = Shrunk(full, first_level, labels=labels) if first_level else full
-    for target in targets:
-        tiles.write(raster, target)
-        raster = Shrunk(target, 1, labels=labels)
+    """Compute `full` only once, and make the coarser levels from those already stored."""
+    if first_level == 0 and len(targets) > 1:
+        tiles.write_halved(full, targets[0], targets[1], labels=labels)
+        targets = targets[1:]
+    else:
+        tiles.write(Shrunk(full, first_level, labels=labels) if first_level else full, targets[0])
+    for finer, coarser in pairwise(targets):
+        tiles.write(Shrunk(finer, 1, labels=labels), coarser)

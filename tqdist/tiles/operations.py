@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike
 from tqdist.raster import Array, Enlarged, InMemory, Raster, Window
 from tqdist.tiles.batches import batches, is_one_tile
 from tqdist.tiles.graph import Mapped, Pass, Tile
+from tqdist.tiles.pyramid import Shrunk
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -139,9 +140,20 @@ class Tiles:
 
     def write(self, raster: Raster, target: Target) -> None:
         """Store a raster. Each shard has one task, since two writers would corrupt it silently."""
-        by_shard = replace(self, chunk_px=target.shard_px, mask=None)
-        for _ in by_shard.gather(partial(_write, target), raster):
+        for _ in self._by_shard(target).gather(partial(_write, target), raster):
             pass
+
+    def write_halved(self, raster: Raster, target: Target, half: Target, *, labels: bool) -> None:
+        """Store a raster and its next coarser level, in one pass over its pixels."""
+        planes = raster.shape[0] if len(raster.shape) == 3 else None
+        passing = self._by_shard(target).map_placed(
+            partial(_write_in_passing, target), raster, dtype=raster.dtype, planes=planes
+        )
+        # The coarser shards begin at even shards of the finer level, so each of those is whole.
+        self.write(Shrunk(passing, 1, labels=labels), half)
+
+    def _by_shard(self, target: Target) -> Tiles:
+        return replace(self, chunk_px=target.shard_px, mask=None)
 
     def _pass(self, kernel: Callable[..., Any], inputs: tuple[Raster, ...], halo_px: int) -> Pass:
         sizes = {raster.shape[-2:] for raster in (*inputs, self.mask) if raster is not None}
@@ -182,3 +194,8 @@ def _placed_pixels(tile: Tile, pixels: Array) -> tuple[Window, Array]:
 
 def _write(target: Target, tile: Tile, pixels: Array) -> None:
     target.write(tile.core, pixels)
+
+
+def _write_in_passing(target: Target, tile: Tile, pixels: Array) -> Array:
+    _write(target, tile, pixels)
+    return pixels
