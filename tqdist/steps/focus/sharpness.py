@@ -13,8 +13,8 @@ from tqdist.raster import Array
 from tqdist.steps.focus.measures import separable
 
 COARSE_MULTIPLE = 3
-SOFTEST_SHARE = 0.125
-"""Half of the smallest blurred part that is to be found, a quarter of the tissue."""
+SOFTEST_SHARE = 0.075
+"""Well under a quarter, since a small blurred part loses its rim to the sharp squares beside it."""
 FEWEST_SQUARES = 16
 NOISE_ALLOWANCE = 1.5
 NOISE_MARGIN = 1.1
@@ -125,7 +125,7 @@ def noise_variance(roughness: Array, brightness: Array) -> Array:
 
 
 def softest(squares: Array, tissue_px: Array) -> float:
-    """Return the sharpness that the softest eighth of the tissue stays under; NaN if too small."""
+    """Return the sharpness that the softest part of the tissue stays under; NaN if too small."""
     known = ~np.isnan(squares)
     if known.sum() < FEWEST_SQUARES:
         return np.nan

@@ -19,7 +19,7 @@ from tqdist.steps.focus.paper_mask import largest_outlined_region
 from tqdist.steps.focus.sharpness import Detail
 from tqdist.steps.focus.squares import blurred_fraction, describe
 from tqdist.steps.focus.survey import Survey, to_grey
-from tqdist.steps.focus.verdicts import SOFTEST_YARDSTICK, Judge
+from tqdist.steps.focus.verdicts import Judge
 from tqdist.steps.tissue import Tissue
 from tqdist.tiles import Tiles
 
@@ -131,7 +131,7 @@ class Focus(Step):
         totals = tables.totals.reset_index(drop=True)
         groups = totals.assign(group=groups_of(totals, self.group_by)).groupby("group")
         table = pd.concat(rules.judge(rows) for _, rows in groups).sort_index()
-        limits = np.fmax(table["softest_limit"], SOFTEST_YARDSTICK * self.min_sharpness)
+        limits = np.fmax(table["softest_limit"], rules.softest_yardstick)
         table["blurred_fraction"] = [
             blurred_fraction(tables.objects(name), limit)
             for name, limit in zip(table["image"], limits, strict=True)
