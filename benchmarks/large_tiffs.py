@@ -45,8 +45,10 @@ def write_slide(path: Path, layout: dict) -> np.ndarray:
         shape, count = (SIDE_PX, SIDE_PX), -(-SIDE_PX // height)
         piece = np.tile(texture()[:height, :, 1], (1, SIDE_PX // PATTERN_PX))
         stored = imagecodecs.zlib_encode(piece) if layout else piece
-    pieces = (stored for _ in range(count))
-    tifffile.imwrite(path, pieces, shape=shape, dtype="uint8", metadata=None, **layout)
+    pieces = [stored] * count
+    if "rowsperstrip" in layout:
+        pieces[-1] = imagecodecs.zlib_encode(piece[: SIDE_PX % height])
+    tifffile.imwrite(path, iter(pieces), shape=shape, dtype="uint8", metadata=None, **layout)
     return np.atleast_3d(piece).transpose(2, 0, 1)
 
 

@@ -15,7 +15,8 @@ from tests.labs import tqdist_process
 from tests.scans.building import noise, write_ndpi, write_qptiff, write_sparse_tiff, write_tiff
 from tests.scans.corpus import EXPECTED, assert_matches, images_of, pixels_of, read
 from tqdist.steps import Result, Step
-from tqdist.tiles import batches
+from tqdist.tiles import Tiles, batches
+from tqdist.tiles.labelling import label
 
 CALLS = []
 
@@ -36,7 +37,6 @@ class Copy(Step):
 def stored(tmp_path, pixels, steps=None, *, size_um=None, **options):
     """Return the image that comes of converting an array, and perhaps running steps on it."""
     size = {"resolution": (1e4 / size_um,) * 2, "resolutionunit": 3} if size_um else {}
-    tmp_path.mkdir(exist_ok=True)
     scan = write_tiff(tmp_path / "a.tif", pixels, tile=(64, 64), **size)
     if steps:
         return tqdist.run(steps, scan, tmp_path / "s.zarr", **options)["a"]
@@ -71,7 +71,7 @@ def test_whole_corpus_converts_on_worker_processes_to_its_right_answers(corpus):
 
 
 def test_blocks_smaller_than_a_shard_do_not_overwrite_each_other(tmp_path):
-    truth = np.arange(1, 256**2 + 1, dtype="uint32").reshape(256, 256)
+    truth = np.arange(1, 64 * 2100 + 1, dtype="uint32").reshape(64, 2100)
     image = stored(tmp_path, truth, [Copy()], chunk_px=32, workers=4)
     np.testing.assert_array_equal(image.pixels()[0], truth)
     np.testing.assert_array_equal(image.labels("copy"), truth)
@@ -156,8 +156,8 @@ def test_graphs_do_not_grow_with_the_image(tmp_path, monkeypatch):
 
 def test_kernel_runs_once_per_tile_however_many_levels_there_are(tmp_path):
     CALLS.clear()
-    image = stored(tmp_path, noise(1024, 1024), [Copy()], chunk_px=256)
-    assert len(levels(image)) == 3
+    image = stored(tmp_path, np.ones((256, 4096), "uint8"), [Copy()], chunk_px=256)
+    assert len(levels(image)) == 5
     assert CALLS == [(256, 256)] * 16
 
 
@@ -167,9 +167,10 @@ def test_slide_is_stored_in_few_files(corpus):
 
 
 def test_diagonal_is_one_object_across_chunk_corners(tmp_path):
-    steps = [{"objects": {"channel": 0, "threshold": 0.5}}]
-    image = stored(tmp_path, np.eye(128, dtype="uint8"), steps, chunk_px=64)
-    assert image.objects("objects")["area_px"].tolist() == [128]
+    (image,) = images_of(write_tiff(tmp_path / "a.tif", np.eye(8, dtype="uint8")))
+    labels, count = label(Tiles(chunk_px=4), image.channel(0))
+    assert count == 1
+    np.testing.assert_array_equal(Tiles(chunk_px=4).load(labels), np.eye(8))
 
 
 def test_svs_reaches_worker_processes_in_its_true_colours(corpus):
