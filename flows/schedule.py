@@ -12,7 +12,6 @@ from prefect.types.entrypoint import EntrypointType
 from tzlocal import get_localzone_name
 
 from tqdist.errors import TqdistError
-from tqdist.runner.request import Options
 from tqdist.runner.sweep.service import Service
 from tqdist.store.records import fingerprint
 
@@ -28,21 +27,20 @@ _ONE_AT_A_TIME = ConcurrencyLimitConfig(
 )
 
 
-def register(service: Service, cluster: str) -> Runner:
-    """Deploy the sweep, and the flows for one stack as forms to fill in. All use one cluster."""
+def register(service: Service) -> Runner:
+    """Deploy the sweep, and the flows for one stack as forms to fill in."""
     # Two archives on one server must not take over each other's deployments.
     name = f"{slug(service.stores.name)}-{fingerprint(service.stores.url)[:6]}"
     file, runner = service.file, Runner(name)
     zone = file.timezone or get_localzone_name()
-    by_hand = {"parameters": {"options": Options(cluster=cluster).model_dump()}}
     deployments: dict[Any, dict[str, Any]] = {
         sweep_archive: {
-            "parameters": {"service": str(service.path), "cluster": cluster},
+            "parameters": {"service": str(service.path)},
             "schedules": [Cron(file.schedule, timezone=zone)] if file.schedule else [],
             "concurrency_limit": _ONE_AT_A_TIME,
         },
-        run_recipe: by_hand,
-        convert_scans: by_hand,
+        run_recipe: {},
+        convert_scans: {},
     }
     for flow, settings in deployments.items():
         added: Any = runner.add_flow(
@@ -53,10 +51,10 @@ def register(service: Service, cluster: str) -> Runner:
     return runner
 
 
-def _main(service: str, cluster: str, ready: str) -> None:
+def _main(service: str, ready: str) -> None:
     try:
         require_server()
-        runner = register(Service(service), cluster)
+        runner = register(Service(service))
     except TqdistError as error:
         sys.exit(f"Error: {error}")
     Path(ready).touch()

@@ -1,5 +1,6 @@
 """The flows for one stack: conversion, and a recipe. Prefect sees images, never chunks."""
 
+import os
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -23,6 +24,7 @@ from tqdist.runner import failures
 from tqdist.runner.plan import Job, Plan
 from tqdist.runner.request import Options, Request, make_request
 from tqdist.runner.run import Outcome, Watcher, execute
+from tqdist.runner.serve.commands import SERVED_CLUSTER
 from tqdist.scans.web import locate
 from tqdist.store.records import Failure
 
@@ -91,7 +93,7 @@ def _named_after_store() -> str:
 @flow(name="tqdist-convert", flow_run_name=_named_after_store, on_crashed=[end_children])
 def convert_scans(scans: list[str], store: str, options: Options | None = None) -> State[Any]:
     """Convert the scans that are new or changed to OME-Zarr."""
-    return _carry_out(lambda: make_request(None, scans, store, options or Options()))
+    return _carry_out(lambda: make_request(None, scans, store, served(options)))
 
 
 @flow(name="tqdist-run", flow_run_name=_named_after_store, on_crashed=[end_children])
@@ -103,7 +105,13 @@ def run_recipe(
     options: Options | None = None,
 ) -> State[Any]:
     """Convert what is new, and bring a recipe's results up to date."""
-    return _carry_out(lambda: make_request(recipe, scans, store, options or Options(), settings))
+    return _carry_out(lambda: make_request(recipe, scans, store, served(options), settings))
+
+
+def served(options: Options | None) -> Options:
+    """Return the options with the cluster of `tqdist serve`, if it started this run."""
+    options = options or Options()
+    return options.model_copy(update={"cluster": options.cluster or os.environ.get(SERVED_CLUSTER)})
 
 
 def _carry_out(asked: Callable[[], Request]) -> State[Any]:

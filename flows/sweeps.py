@@ -23,7 +23,7 @@ from tqdist.runner.sweep.visits import Visit
 from .artifacts import as_text, markdown_table, slug
 from .dead_runs import end_children
 from .endings import ended_by, stop_if_cancelled
-from .stacks import FlowWatcher, call_flow, show_outcome
+from .stacks import FlowWatcher, call_flow, served, show_outcome
 
 
 class _StackRuns(SweepWatcher):
@@ -66,19 +66,16 @@ def _named_by_time() -> str:
 
 
 @flow(name="tqdist-sweep", flow_run_name=_named_by_time, on_crashed=[end_children])
-def sweep_archive(
-    service: str, retry_failed: bool = False, cluster: str | None = None
-) -> State[Any]:
+def sweep_archive(service: str, retry_failed: bool = False) -> State[Any]:
     """Process what is new, changed or stale in an archive. Only new failures fail the run.
 
     Args:
         service: Path of the service file.
         retry_failed: Try again scans that failed and are unchanged.
-        cluster: A Dask scheduler's address, in place of the service file's.
     """
     try:
         archive = Service(service)
-        report = sweep(archive, _StackRuns(), Options(retry_failed=retry_failed, cluster=cluster))
+        report = sweep(archive, _StackRuns(), served(Options(retry_failed=retry_failed)))
         for line in report.lines():
             get_run_logger().info("%s", line)
         with suppress(httpx.HTTPError):

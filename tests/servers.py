@@ -109,3 +109,27 @@ class PrefectServer(Server):
             "PREFECT_UI_STATIC_DIRECTORY": str(folder / "ui"),
             "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
         }
+
+
+class DaskScheduler(Server):
+    health = "/health"
+
+    def __init__(self, folder):
+        super().__init__(folder)
+        self.address = f"tcp://127.0.0.1:{free_port()}"
+        self.command = [sys.executable, "-m", "dask", "scheduler", "--host", self.address]
+        self.command += ["--no-dashboard", "--dashboard-address", f"127.0.0.1:{self.port}"]
+        self.settings = {}
+
+
+class DaskWorker(Server):
+    """One process with one thread, and no nanny to start it again."""
+
+    health = "/health"
+
+    def __init__(self, folder, scheduler, settings=None):
+        super().__init__(folder)
+        self.command = [sys.executable, "-m", "dask", "worker", scheduler.address, "--no-nanny"]
+        self.command += ["--host", "127.0.0.1", "--nthreads", "1"]
+        self.command += ["--no-dashboard", "--dashboard-address", f"127.0.0.1:{self.port}"]
+        self.settings = {"OMP_NUM_THREADS": "1", **(settings or {})}

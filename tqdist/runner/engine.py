@@ -124,7 +124,7 @@ def connect(address: "str | LocalCluster") -> "Client":
     except (OSError, ValueError) as error:
         raise RequestError(
             f"Cannot reach a Dask scheduler at {address}: {error}. "
-            "Give --cluster `local`, or an address such as tcp://HOST:8786."
+            "The cluster must be `local`, or an address such as tcp://HOST:8786."
         ) from None
 
 

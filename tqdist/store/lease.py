@@ -17,7 +17,7 @@ from uuid import uuid4
 import psutil
 
 from tqdist.errors import BusyError, StoreError
-from tqdist.location import Location
+from tqdist.location import Local, Location
 from tqdist.store.catalog import read_record, record_names
 from tqdist.store.layout import LEASES
 from tqdist.store.records import Record
@@ -153,3 +153,6 @@ def _rewrite(lease: Lease, holder: _Holder) -> None:
         lease.file.write(holder.model_dump_json().encode())
     except OSError as error:
         logger.warning("Cannot update the lease on %s: %s", lease.root, error)
+        if isinstance(lease.file, Local):
+            with suppress(OSError):  # A full disk still takes a new time: now, or long expired.
+                os.utime(lease.file.path, (0, 0) if holder.released else None)

@@ -10,6 +10,8 @@ TELEMETRY_OFF = {
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
 }
+SERVED_CLUSTER = "TQDIST_SERVED_CLUSTER"
+"""Tells served runs their scheduler. As a parameter it would be out of date after a restart."""
 
 
 def prefect_client_settings(address: str, state: Path) -> dict[str, str]:
@@ -73,5 +75,5 @@ def dask_workers(listening: Listening, scheduler: str, count: int, state: Path) 
 
 def schedule(service: Path, cluster: str, ready: Path, settings: dict[str, str]) -> Part:
     """Return the process that registers the deployments, creates `ready`, and starts their runs."""
-    command = ["tqdist.flows.schedule", service, cluster, ready]
-    return Part("schedule", command, settings, None)
+    command = ["tqdist.flows.schedule", service, ready]
+    return Part("schedule", command, settings | {SERVED_CLUSTER: cluster}, None)

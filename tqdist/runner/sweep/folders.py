@@ -83,4 +83,11 @@ def _listed(service: Service, name: str, location: Location) -> Folder:
         found = find_scans([location.url], channels_from=rules.options.channels_from)
     except (TqdistError, OSError) as error:
         return Folder(name, location, problem=f"{str(error).rstrip('.')}.")
-    return Folder(name, location, replace(found, scans=[]) if rules.skip else found)
+    scans = [] if rules.skip else [each for each in found.scans if not _is_result(service, each)]
+    return Folder(name, location, replace(found, scans=scans))
+
+
+def _is_result(service: Service, scan: Scan) -> bool:
+    """Return whether a scan is only a link to one of our own OME-Zarr images."""
+    first = scan.files[0]
+    return first.is_tree and service.stores.resolved().holds(first.location.resolved())
