@@ -123,6 +123,16 @@ def test_a_rescan_replaces_its_image_and_updates_the_stack(scans, store, moved):
     assert not (store / "s2" / "1").exists()
 
 
+def test_an_image_deleted_from_the_store_comes_back_only_with_its_scan(scans, store):
+    tqdist.run([Bright()], scans, store)
+    whole = contents(store)
+    shutil.rmtree(store / "s2")
+    assert tqdist.run([Bright()], None, store).table("bright")["image"].tolist() == ["s10"]
+    shutil.rmtree(store / "s10")
+    tqdist.run([Bright()], scans, store)
+    assert_same(contents(store), whole)
+
+
 def test_another_folders_scan_of_the_same_name_replaces_nothing(scans, store, tmp_path):
     first = tqdist.convert(scans, store)["s2"].pixels().to_numpy()
     shutil.rmtree(scans)

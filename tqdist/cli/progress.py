@@ -2,15 +2,14 @@
 
 import logging
 import time
-from collections.abc import Callable
 
 from rich.progress import (
     BarColumn,
-    MofNCompleteColumn,
     Progress,
     SpinnerColumn,
+    TaskID,
+    TaskProgressColumn,
     TextColumn,
-    TimeElapsedColumn,
 )
 
 from tqdist.cli.terminal import stderr
@@ -24,14 +23,13 @@ logger = logging.getLogger(__name__)
 
 
 class ProgressBar(Watcher):
-    """Counts images as they finish. Use `bar` as a context manager around the run."""
+    """Counts images as they finish, with a bar for each large one. Enter `bar` to show it."""
 
     def __init__(self) -> None:
         self.bar = Progress(
             SpinnerColumn(),
             BarColumn(),
-            MofNCompleteColumn(),
-            TimeElapsedColumn(),
+            TaskProgressColumn(),
             TextColumn("{task.description}", markup=False),
             console=stderr,
             transient=True,
@@ -39,21 +37,31 @@ class ProgressBar(Watcher):
             disable=not stderr.is_terminal,
         )
         self._task = self.bar.add_task("Reading the scans' headers", total=None)
-        self._logged_s = time.monotonic()
+        self._passes: dict[str, TaskID] = {}
+        self._done, self._total, self._logged_s = 0, 0, time.monotonic()
 
     def planned(self, plan: Plan) -> None:
         """Give the bar its length."""
         super().planned(plan)
-        self.bar.update(self._task, total=len(plan.jobs))
+        self._total = len(plan.jobs)
+        self._show_count()
 
-    def attempt(self, job: Job, work: Callable[[], None]) -> None:
-        """Name the latest image to start."""
-        self.bar.update(self._task, description=job.name)
-        super().attempt(job, work)
+    def advanced(self, job: Job, doing: str, share: float) -> None:
+        """Move a large image's own bar."""
+        if job.name not in self._passes:
+            self._passes[job.name] = self.bar.add_task("", total=1)
+        self.bar.update(self._passes[job.name], completed=share, description=f"{job.name}: {doing}")
 
     def finished(self, job: Job, failure: Failure | None) -> None:
-        """Move the bar on."""
-        self.bar.advance(self._task)
+        """Count an image."""
+        self._done += 1
+        if job.name in self._passes:
+            self.bar.remove_task(self._passes.pop(job.name))
+        self._show_count()
+
+    def _show_count(self) -> None:
+        count = f"{self._done} of {self._total} images done"
+        self.bar.update(self._task, completed=self._done, total=self._total, description=count)
         if self.bar.disable and time.monotonic() - self._logged_s > LOG_EVERY_S:
-            self._logged_s, (task,) = time.monotonic(), self.bar.tasks
-            logger.info("%d of %d images done.", task.completed, task.total)
+            self._logged_s = time.monotonic()
+            logger.info("%s.", count)

@@ -89,7 +89,8 @@ def start_engine(options: Options) -> Iterator[Engine]:
             is_local = options.cluster == "local"
             address = stack.enter_context(local_cluster(workers)) if is_local else options.cluster
             client = stack.enter_context(connect(address))
-            engine = Engine(client, _await_threads(client), client)
+            # A cluster that is still growing is fed as if it had the `workers` that are expected.
+            engine = Engine(client, max(_await_threads(client), options.workers or 0), client)
         stack.callback(engine.stop)
         yield engine
 

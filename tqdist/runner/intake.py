@@ -33,7 +33,7 @@ def arrivals(
     earlier = earlier_images(scans, catalog.images.values())
     hopeless = {failure.key: failure for failure in known if failure.step is None}
 
-    def examine(scan: Scan) -> list[Arrival] | list[Image] | Failure:
+    def examine(scan: Scan) -> Sequence[Arrival | Image] | Failure:
         if failure := hopeless.get(scan_key(scan)):
             return failure
         try:

@@ -1,6 +1,6 @@
 """Runs the steps that are due on one image, and publishes each result as it is finished."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -16,7 +16,7 @@ from tqdist.runner.identity import unchanged_scan
 from tqdist.runner.plan import Job
 from tqdist.runner.results import stage_result
 from tqdist.runner.stages import Stage, stages_of
-from tqdist.steps import Earlier, Result
+from tqdist.steps import Result
 from tqdist.steps.base import mask_of
 from tqdist.store.records import IMAGE, ImageRecord
 from tqdist.store.stack import StoredImage
@@ -36,7 +36,8 @@ class Measurement:
     job: Job
     record: ImageRecord
     writer: Writer
-    tiles: Tiles
+    tiles_for: Callable[[str], Tiles]
+    """Gives the tiles for a step, by its name."""
     _held: dict[str, Result] = field(default_factory=dict)
     _masks: dict[str, Enlarged] = field(default_factory=dict)
 
@@ -60,8 +61,10 @@ class Measurement:
                     raise StepError(stage.name, stage.key, error) from error
 
     def _measure(self, stage: Stage) -> Result:
-        tiles = replace(self.tiles, mask=self._mask(stage.mask) if stage.mask else None)
-        earlier = {name: self._earlier(name) for name in stage.needs}
+        tiles = replace(
+            self.tiles_for(stage.name), mask=self._mask(stage.mask) if stage.mask else None
+        )
+        earlier = {name: _EarlierResult(self, name) for name in stage.needs}
         result = stage.step.measure(self._image(stage.source), earlier, tiles)
         if stage.step.masks:
             self._masks[stage.name] = mask_of(result)
@@ -71,7 +74,7 @@ class Measurement:
 
     def _publish(self, stage: Stage, result: Result) -> None:
         draft = self.writer.draft(self.job.name)
-        made = stage_result(draft.staging, self.record, stage, result, self.tiles)
+        made = stage_result(draft.staging, self.record, stage, result, self.tiles_for(stage.name))
         if self.record.first_level:
             unchanged_scan(self.record)
         record = self.record.with_result(stage.name, made)
@@ -80,7 +83,7 @@ class Measurement:
 
     def _as_scratch(self, name: str, result: Result) -> Result:
         """Compute once the outputs that later steps will read."""
-        keep, later = self.tiles.keep, self._stages.values()
+        keep, later = self.tiles_for(name).keep, self._stages.values()
         if result.derived and any(name == stage.source for stage in later):
             result = replace(result, derived=keep(result.derived))
         if any(name in stage.needs for stage in later):
@@ -104,12 +107,11 @@ class Measurement:
         if name not in self._masks and level < self.record.first_level:
             self._in_full(name)
         if name not in self._masks:
-            coarse = self.tiles.load(self._stored.label_image(name).channel(0, level=level))
+            coarse = self.tiles_for(name).load(
+                self._stored.label_image(name).channel(0, level=level)
+            )
             self._masks[name] = Enlarged(coarse, 2**level, self.record.info.shape[-2:])
         return self._masks[name]
-
-    def _earlier(self, name: str) -> Earlier:
-        return _EarlierResult(self, name)
 
     def label_images(self, step: str) -> Mapping[str, Raster]:
         """Return a result's label images at full resolution, by their keys; its own is ""."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from math import prod
+from math import isclose, prod
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -44,6 +44,12 @@ class Job:
     def name(self) -> str:
         """The image's name."""
         return self.wanted.info.name
+
+    @property
+    def contradicts_scan(self) -> bool:
+        """Whether the user's pixel size differs from one that the scan gives."""
+        given, scanned = self.wanted.info.pixel_size_um.x, self.wanted.scanned.pixel_size_um.x
+        return bool(given and scanned and not isclose(given, scanned, rel_tol=0.01))
 
     @property
     def pixel_bytes(self) -> int:
@@ -95,10 +101,11 @@ def make_plan(request: Request, found: Found | None = None) -> Plan:
         layout.require_store(root)
     if not layout.is_store(root):
         layout.require_vacant(root)
-    plan = Plan(request, read_catalog(root), found)
+    folders = root.list().folders
+    plan = Plan(request, read_catalog(root).with_only(folders), found)
 
     known = [] if options.retry_failed else plan.catalog.failures
-    names = Names([*plan.catalog.images, *root.list().folders])
+    names = Names([*plan.catalog.images, *folders])
     images = {name: Arrival(record) for name, record in plan.catalog.images.items()}
     given = set(images if not request.scans else ())
     for each in arrivals(found.scans, plan.catalog, names, known):

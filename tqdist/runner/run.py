@@ -21,7 +21,7 @@ from tqdist.runner.request import Request
 from tqdist.runner.stages import stages_of
 from tqdist.runner.summarising import due_summaries, summarise
 from tqdist.store import layout, lease
-from tqdist.store.catalog import Catalog, gather_catalog
+from tqdist.store.catalog import Catalog
 from tqdist.store.records import Failure
 from tqdist.store.stack import Stack
 from tqdist.store.writer import Writer
@@ -47,7 +47,11 @@ class Outcome:
         """Raise ScansFailedError, naming each failure with its cause, if there are any."""
         if self.failures:
             heading = f"{len(self.failures)} failed; the rest are done, in {self.stack.location}."
-            raise ScansFailedError("\n  ".join([heading, *map(str, self.failures)]))
+            skipped = any(each.key and each not in self.new_failures for each in self.failures)
+            hint = "\nWhat failed before is tried again when it changes, or with --retry-failed."
+            raise ScansFailedError(
+                "\n  ".join([heading, *map(str, self.failures)]) + hint * skipped
+            )
 
 
 class Watcher:
@@ -60,6 +64,12 @@ class Watcher:
             logger.info("Ignored %d file(s) that are not scans, such as %s.", len(ignored), example)
         if folders := plan.found.folders:
             logger.info("Left out %d sub-folder(s): one folder makes one stack.", len(folders))
+        if resized := [job.name for job in plan.jobs if job.contradicts_scan]:
+            logger.warning(
+                "--pixel-size replaces the size that %d scan(s) give, such as %s.",
+                len(resized),
+                resized[0],
+            )
 
     def attempt(self, job: Job, work: Callable[[], None]) -> None:
         """Do a job's work, retrying faults that may pass. Several threads call this at once."""
@@ -72,6 +82,9 @@ class Watcher:
                 logger.info("Trying %s again after: %s", job.name, failures.cause_of(error))
                 time.sleep(failures.RETRY_DELAY_S * attempt)
         return work()
+
+    def advanced(self, job: Job, doing: str, share: float) -> None:
+        """Note how far a pass over a large image has come, in converting or in a step."""
 
     def finished(self, job: Job, failure: Failure | None) -> None:
         """Note that a job has ended."""
@@ -91,7 +104,7 @@ def execute_plan(plan: Plan, watcher: Watcher, engine: Engine | None = None) -> 
     with ExitStack() as stack:
         running = engine or stack.enter_context(start_engine(request.options))
         writer = stack.enter_context(writing(request.store))
-        catalog = gather_catalog(request.store)
+        catalog = writer.catalog()
         if _contents(catalog) != _contents(
             plan.catalog
         ):  # Another run, or its remains, came first.
@@ -143,7 +156,8 @@ def _run_jobs(
             raise StoppedError(f"The run on {writer.root} has stopped.")
         shape = job.wanted.info.shape
         small = max(shape.y, shape.x) <= chunk_px and prod(shape) <= MOST_PIXELS_IN_ONE_TASK
-        engine.run(partial(_work, job, writer), chunk_px, is_one_tile=small)
+        report = None if small else partial(watcher.advanced, job)  # A worker cannot reach it.
+        engine.run(partial(_work, job, writer, report), chunk_px, is_one_tile=small)
 
     jobs = {
         pool.submit(copy_context().run, watcher.attempt, job, partial(work, job)): job
@@ -161,15 +175,21 @@ def _run_jobs(
         watcher.finished(job, failure)
 
 
-def _work(job: Job, writer: Writer, tiles: Tiles) -> None:
+def _work(
+    job: Job, writer: Writer, report: Callable[[str, float], None] | None, tiles: Tiles
+) -> None:
     """Bring one image up to date. It can be repeated, and goes on from where it stopped."""
-    tiles = replace(tiles, scratch=partial(writer.scratch, job.name))
+
+    def tiles_for(doing: str) -> Tiles:
+        progress = partial(report, doing) if report else None
+        return replace(tiles, scratch=partial(writer.scratch, job.name), progress=progress)
+
     try:
-        record = update_image(job, writer.settle(job.name), writer, tiles)
+        record = update_image(job, writer.settle(job.name), writer, tiles_for("convert"))
         if job.recipe:
             from tqdist.runner.measuring import Measurement
 
-            Measurement(job, record, writer, tiles).run()
+            Measurement(job, record, writer, tiles_for).run()
     finally:
         with suppress(OSError):  # The end of the run settles it again.
             writer.settle(job.name)

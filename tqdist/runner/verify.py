@@ -12,7 +12,7 @@ from tqdist.runner.engine import start_engine
 from tqdist.runner.request import Options
 from tqdist.runner.run import writing
 from tqdist.store import layout
-from tqdist.store.catalog import Catalog, gather_catalog, read_catalog
+from tqdist.store.catalog import Catalog, read_catalog
 from tqdist.store.records import IMAGE, ImageRecord
 from tqdist.store.stack import StoredImage
 from tqdist.store.tables import read_table
@@ -38,7 +38,7 @@ def verify(root: Location, options: Options, *, repair: bool = False) -> list[Da
             check = partial(_damage, root, read_catalog(root))
             return engine.run(check, options.chunk_px, is_one_tile=False)
         with writing(root) as writer:
-            catalog = gather_catalog(root)
+            catalog = writer.catalog()
             found = engine.run(partial(_damage, root, catalog), options.chunk_px, is_one_tile=False)
             _withdraw(found, catalog, writer)
             return found

@@ -78,7 +78,7 @@ class StoredArray:
     @property
     def dtype(self) -> np.dtype[Any]:
         """The pixels' type."""
-        return np.dtype(self.metadata["data_type"])
+        return np.dtype(str(self.metadata["data_type"]))
 
     def at(self, **position: int | Sequence[int]) -> "StoredPlanes":
         """Return the planes at some t, c and z. Axes that the array lacks are passed over."""

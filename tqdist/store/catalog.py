@@ -1,8 +1,10 @@
 """All of a store's records, read together."""
 
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import TypeVar
+from unicodedata import normalize
 
 from natsort import natsorted, ns
 from pydantic import ValidationError
@@ -32,6 +34,16 @@ class Catalog(Record):
     def names(self) -> list[str]:
         """The images' names in natural order: `s2` before `s10`."""
         return natsorted(sorted(self.images), alg=ns.IGNORECASE)
+
+    def with_only(self, folders: Iterable[str]) -> "Catalog":
+        """Forget the images whose folders someone has deleted."""
+        present = {normalize("NFC", name) for name in folders}  # Some Macs list names decomposed.
+        images = {name: record for name, record in self.images.items() if name in present}
+        return (
+            self
+            if len(images) == len(self.images)
+            else self.model_copy(update={"images": images, "settled": False})
+        )
 
     def summarised(self, step: str) -> list[str]:
         """Return the images whose current result is the one in a step's stack table."""

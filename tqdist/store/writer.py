@@ -11,7 +11,7 @@ from tqdist.errors import StoreError
 from tqdist.location import Location
 from tqdist.store import layout, ngff, swap
 from tqdist.store.arrays import StoredArray, StoredPlanes
-from tqdist.store.catalog import Catalog, read_record
+from tqdist.store.catalog import Catalog, gather_catalog, read_record
 from tqdist.store.lease import Lease
 from tqdist.store.records import Failures, ImageRecord, Record, ResultRecord, TableRecord
 from tqdist.store.swap import Draft
@@ -35,6 +35,17 @@ class Writer:
         """Finish what an earlier run left half done, and withdraw the index until `end`."""
         swap.settle_all(self.lease)
         (self.root / layout.INDEX).remove()
+
+    def catalog(self) -> Catalog:
+        """Return what the store holds, dropping the records of images that someone deleted."""
+        recorded = gather_catalog(self.root)
+        present = recorded.with_only(self.root.list().folders)
+        if deleted := recorded.images.keys() - present.images.keys():
+            draft = self.draft()
+            for name in deleted:
+                draft.remove(layout.image_record_path(name))
+            draft.commit()
+        return present
 
     def end(self, catalog: Catalog) -> None:
         """Record the failures, and leave the index."""

@@ -53,6 +53,8 @@ class Tiles:
     """How many tasks the scheduler runs at once."""
     scratch: Callable[[tuple[int, ...], np.dtype[Any]], Target] | None = None
     """Makes an array that workers share. Without it, `keep` uses memory."""
+    progress: Callable[[float], None] | None = None
+    """Is told the share of each pass that is done."""
 
     @property
     def everywhere(self) -> Tiles:
@@ -95,14 +97,17 @@ class Tiles:
         of `chunk_px` counted from pixel (0, 0).
         """
         work = self._pass(kernel, inputs, halo_px)
-        if is_one_tile(work):
-            groups: Any = [[work.run(work.bounds)]]
-        else:
-            groups = (
-                work.values(window).compute(scheduler=self.scheduler).flat
-                for window in batches(work, self.threads)
-            )
-        return (value for group in groups for value in group if value is not None)
+        values = [work.run(work.bounds)] if is_one_tile(work) else self._computed(work)
+        return (value for value in values if value is not None)
+
+    def _computed(self, work: Pass) -> Iterator[Any]:
+        windows, report = list(batches(work, self.threads)), self.progress or (lambda _: None)
+        for done, window in enumerate(windows):
+            # Local schedulers call this after each task. A cluster's batches must do.
+            after_task = partial(_report_task, report, done, len(windows))
+            hooks = [(None, None, None, after_task, None)]
+            yield from work.values(window).compute(scheduler=self.scheduler, callbacks=hooks).flat
+            report((done + 1) / len(windows))
 
     def rows(
         self, kernel: Callable[..., pd.DataFrame], *inputs: Raster, halo_px: int = 0
@@ -160,6 +165,11 @@ class Tiles:
         if len(sizes) != 1:
             raise ValueError(f"The rasters and the mask of one pass differ in size: {sizes}.")
         return Pass(kernel, inputs, halo_px, self.chunk_px, self.mask)
+
+
+def _report_task(report: Callable[[float], None], done: int, total: int, *hooked: Any) -> None:
+    _key, _result, graph, state, _worker = hooked
+    report((done + len(state["finished"]) / len(graph)) / total)
 
 
 def _without_tile(kernel: Callable[..., Array], tile: Tile, *arrays: Array) -> Array:
