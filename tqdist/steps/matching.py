@@ -1,20 +1,21 @@
 """Pairs found objects with true ones, one to one, for precision, recall and F1."""
 
+import heapq
 from collections.abc import Iterable
 from math import nan
 from typing import NamedTuple
 
+import numba
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components, min_weight_full_bipartite_matching
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import breadth_first_order, maximum_bipartite_matching
 from scipy.spatial import KDTree
 
 from tqdist.errors import InputError
 from tqdist.raster import Array
 
 MOST_CANDIDATE_PAIRS = 50_000_000
-_PAIRS_PER_SOLVE = 1000
 
 
 class Score(NamedTuple):
@@ -69,7 +70,7 @@ def match_points(found: ArrayLike, true: ArrayLike, *, within: float) -> Matchin
                 "other. Match within a shorter distance."
             )
         near = trees[0].sparse_distance_matrix(trees[1], within, output_type="ndarray")
-        pairs = _assign(near["i"], near["j"], near["v"] / (within or 1))
+        pairs = _assign(near["i"], near["j"], near["v"])
     return Matching(pairs, Score(len(pairs), len(ours), len(theirs)))
 
 
@@ -95,29 +96,70 @@ def match_labels(found: Array, true: Array, *, iou: float = 0.5) -> Matching:
 
 
 def _assign(rows: Array, columns: Array, costs: Array) -> Array:
-    """Return the cheapest of the largest one-to-one choices among pairs that cost 0 to 1."""
+    """Return the cheapest of the largest one-to-one choices among some pairs and their costs."""
     if not len(rows):
         return np.empty((0, 2), int)
-    offset = rows.max() + 1
-    nodes = offset + columns.max() + 1
-    graph = coo_array((np.ones(len(rows), bool), (rows, columns + offset)), (nodes, nodes))
-    groups = connected_components(graph, directed=False)[1][rows]
-    # The solver's time is quadratic, so it gets a few groups of rival pairs at a time.
-    order = np.argsort(groups, kind="stable")
-    starts = np.unique(groups[order].searchsorted(groups[order][::_PAIRS_PER_SOLVE]))
-    batches = np.split(order, starts[1:])
-    pairs = np.concatenate([_solve(rows[each], columns[each], costs[each]) for each in batches])
-    return pairs[np.argsort(pairs[:, 0])]
+    shape = rows.max() + 1, columns.max() + 1
+    spare = _spare_rows(rows, columns, shape)
+    # Every largest pairing fills the columns that spare rows reach from those rows alone, and
+    # pairs all other rows. So in each part one side is paired whole, and no search is in vain.
+    contested = np.isin(columns, columns[spare[rows]])
+    ample, scarce = ~contested, contested & spare[rows]
+    pairs = np.r_[
+        _pair_every_row(rows[ample], columns[ample], costs[ample], shape),
+        _pair_every_row(columns[scarce], rows[scarce], costs[scarce], shape[::-1])[:, ::-1],
+    ]
+    return np.asarray(pairs[np.argsort(pairs[:, 0])])
 
 
-def _solve(rows: Array, columns: Array, costs: Array) -> Array:
-    row_ids, rows = np.unique(rows, return_inverse=True)
-    column_ids, columns = np.unique(columns, return_inverse=True)
-    # Each row may stay single, at a price above anything that other pairs could save by it.
-    single = np.arange(len(row_ids))
-    # Whole weights keep the solver from cycling on rounding errors; it takes 0 for no edge.
-    weights = np.rint(np.r_[costs, np.full(len(single), len(single) + 1)] * 2**20) + 1
-    where = np.r_[rows, single], np.r_[columns, single + len(column_ids)]
-    rows, columns = min_weight_full_bipartite_matching(coo_array((weights, where)).tocsr())
-    paired = columns < len(column_ids)
-    return np.column_stack([row_ids[rows[paired]], column_ids[columns[paired]]])
+def _spare_rows(rows: Array, columns: Array, shape: tuple[int, int]) -> Array:
+    """Return which rows some largest pairing leaves out (Dulmage and Mendelsohn, 1958)."""
+    links = csr_array((np.ones(len(rows), bool), (rows, columns)), shape)
+    owners = maximum_bipartite_matching(links, perm_type="row")
+    single = np.setdiff1d(np.arange(shape[0]), owners)
+    # From a root to each single row, and from each row to those whose partner it could take.
+    root, taken = shape[0], owners[columns] >= 0
+    steps = np.r_[np.full(len(single), root), rows[taken]], np.r_[single, owners[columns[taken]]]
+    graph = csr_array((np.ones(len(steps[0])), steps), (root + 1, root + 1))
+    return np.isin(np.arange(root), breadth_first_order(graph, root, return_predecessors=False))
+
+
+def _pair_every_row(rows: Array, columns: Array, costs: Array, shape: tuple[int, int]) -> Array:
+    order = np.argsort(rows, kind="stable")
+    starts = rows[order].searchsorted(np.arange(shape[0] + 1))
+    owners = _cheapest_owners(starts, columns[order].astype(np.int64), costs[order], shape[1])
+    return np.column_stack([owners, np.arange(shape[1])])[owners >= 0]
+
+
+@numba.njit(nogil=True, cache=True)
+def _cheapest_owners(starts: Array, columns: Array, costs: Array, column_count: int) -> Array:
+    """Return each column's row, or -1, by shortest augmenting paths (Jonker and Volgenant, 1987).
+
+    SciPy's solver passes over every column for each row, which takes hours on a million points.
+    """
+    owners, prices = np.full(column_count, -1), np.zeros(column_count)
+    held = np.full(len(starts) - 1, -1)  # The pair that each row has, as an index into `costs`.
+    settled_by = np.full(column_count, -1)
+    ways = np.zeros((column_count, 2), np.int64)  # The row and pair that reached each column.
+    for first in np.flatnonzero(np.diff(starts)):
+        front, settled = [(np.inf, first, first)], [(0.0, first)][:0]
+        row, base = first, 0.0
+        while row >= 0:
+            for pair in range(starts[row], starts[row + 1]):
+                if settled_by[columns[pair]] != first:
+                    heapq.heappush(front, (base + costs[pair] + prices[columns[pair]], row, pair))
+            length, row, pair = heapq.heappop(front)
+            while settled_by[columns[pair]] == first:
+                length, row, pair = heapq.heappop(front)
+            column = columns[pair]
+            settled_by[column], ways[column, 0], ways[column, 1] = first, row, pair
+            settled.append((length, column))
+            row = owners[column]
+            base = length - costs[held[row]] - prices[column]
+        for reached, each in settled:
+            prices[each] += length - reached
+        while row != first:
+            row, pair = ways[column, 0], ways[column, 1]
+            owners[column] = row
+            column, held[row] = columns[held[row]], pair
+    return owners

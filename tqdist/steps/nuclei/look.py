@@ -13,6 +13,8 @@ from tqdist.tiles.pyramid import halve
 
 USUAL_DIAMETER_PX = 20.0
 LEAST_SNR = 8
+LEAST_CONTRAST_SDS = 1.8
+FAINT_SHARE = 0.3
 
 _OCTAVES = 6
 _SIGMAS_PX = 1.6 * 2 ** (np.arange(-1, 4) / 3)
@@ -40,15 +42,25 @@ def fit_look(samples: Sequence[Array], diameter_px: float | None = None) -> Look
 
 
 def _look(sample: Array, diameter_px: float | None) -> Look | None:
-    noise = noise_sd(sample)
-    widths, contrasts = _blobs(as_counts(sample), noise)
+    counts, noise = as_counts(sample), noise_sd(sample)
+    look = _typical_blob(counts, noise, diameter_px)
+    if look and look.contrast < FAINT_SHARE * np.median(counts):
+        # Smoothed or compressed noise passes for faint blobs, but is as often dark as bright.
+        dark = _typical_blob(-counts, noise, look.diameter_px)
+        return None if dark and dark.contrast > 0.7 * look.contrast else look
+    return look
+
+
+def _typical_blob(counts: Array, noise: float, diameter_px: float | None) -> Look | None:
+    widths, contrasts = _blobs(counts, noise)
     if not len(widths):
         return None
     # One glaring speck must not outweigh a field of nuclei.
     capped = np.minimum(contrasts, 2 * _median(contrasts, contrasts * widths**0.5))
     diameter_px = diameter_px or _median(widths, capped**2 * widths)
     likeness = np.exp(-2 * np.log(widths / diameter_px) ** 2)
-    return Look(diameter_px, _median(contrasts, capped**2 * likeness), noise)
+    contrast = _median(contrasts, capped**2 * likeness)
+    return Look(diameter_px, contrast, noise) if contrast > LEAST_CONTRAST_SDS * noise else None
 
 
 def _blobs(counts: Array, noise: float) -> tuple[Array, Array]:

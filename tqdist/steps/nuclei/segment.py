@@ -28,7 +28,7 @@ BACKGROUND_RADII = (0.9, 0.63, 0.25)  # Of a minimum, a maximum and a mean, in t
 TOP_RADIUS, TOP_SIGMA = 0.18, 0.2
 SHARPENING_SIGMA = 0.375
 LARGEST_HOLE = 0.22
-DEPTH_SIGMA = 0.035
+DEPTH_SIGMA, SLOPE_SIGMA = 0.035, 0.055
 TEXTURE_RADIUS = 0.5
 CLIMB, MERGE = 1.5, 0.7
 
@@ -39,8 +39,8 @@ LEAST_SEED = 0.37
 SHARPENING = 0.45
 LEAST_EDGE_SNR = 12
 
-# The relief is the depth in diameters, plus the brightness and the seams with these weights.
-BRIGHTNESS_WEIGHT, SEAM_WEIGHT = 0.45, 0.02
+# The relief is the depth in diameters, with the stain's shading added at these weights.
+BRIGHTNESS_WEIGHT, SLOPE_WEIGHT, SEAM_WEIGHT = 0.45, 0.06, 0.02
 DIP = 0.06
 LEAST_AREA_SHARE = 0.15
 
@@ -61,31 +61,28 @@ def segment(plane: Array, look: Look) -> Array:
         return np.zeros(plane.shape, np.int64)
     counts, width = as_counts(plane), look.diameter_px
     body = blur(counts, _sigma_px(BODY_SIGMA, look))
-    background = _background(body, width)
+    wide, narrower, smoothing = (ceil(each * width) for each in BACKGROUND_RADII)
+    # The background is glass, or stroma, or the seams of a dense cluster.
+    lowest = local_min(body, wide)
+    background = local_mean(local_max(lowest, narrower), smoothing)
     height = body - background
     top = blur(local_max(height, ceil(TOP_RADIUS * width)), _sigma_px(TOP_SIGMA, look))
     top = np.maximum(top, LEAST_TOP * look.contrast)
     inside = _sharpened(counts, look) - background > EDGE_LEVEL * top
     inside = _fill_holes(inside, ceil(LARGEST_HOLE * width))
     depth = blur(depth_px(inside, ceil(width)), _sigma_px(DEPTH_SIGMA, look)) / width
-    relief = (
-        depth + BRIGHTNESS_WEIGHT * height / top + SEAM_WEIGHT * _seams(counts, body, top, look)
-    )
+    shading = (BRIGHTNESS_WEIGHT * height - SLOPE_WEIGHT * _slope(counts, look)) / top
+    relief = depth + shading + SEAM_WEIGHT * _seams(counts, body, top, look)
     relief = np.maximum(1 + relief, 0.01) * inside
     seeds = watershed(relief, dip=DIP, climb_px=ceil(CLIMB * width), merge_px=ceil(MERGE * width))
     found = seeds != 0
-    seeds[found] *= height.ravel()[seeds[found] - 1] >= LEAST_SEED * look.contrast
+    prominent = body - local_max(lowest, wide) >= LEAST_SEED * look.contrast
+    seeds[found] *= prominent.ravel()[seeds[found] - 1]
     return seeds
 
 
 def _sigma_px(share: float, look: Look) -> float:
     return max(0.6, share * look.diameter_px)
-
-
-def _background(body: Array, width: float) -> Array:
-    """Return the level between nuclei: glass, or stroma, or the seams of a dense cluster."""
-    wide, narrower, smoothing = (ceil(each * width) for each in BACKGROUND_RADII)
-    return local_mean(local_max(local_min(body, wide), narrower), smoothing)
 
 
 def _sharpened(counts: Array, look: Look) -> Array:
@@ -108,3 +105,11 @@ def _seams(counts: Array, body: Array, top: Array, look: Look) -> Array:
     detail = body - blur(counts, 2 * _sigma_px(BODY_SIGMA, look))
     strength = np.sqrt(local_mean(detail**2, ceil(TEXTURE_RADIUS * look.diameter_px)))
     return np.asarray(detail / (strength + 0.03 * top))
+
+
+def _slope(counts: Array, look: Look) -> Array:
+    """Return the rise per diameter, which marks where a bright nucleus meets a dim one."""
+    sigma_px = _sigma_px(SLOPE_SIGMA, look)
+    around = np.pad(blur(counts, sigma_px), 1, mode="edge")
+    down, across = around[2:, 1:-1] - around[:-2, 1:-1], around[1:-1, 2:] - around[1:-1, :-2]
+    return blur(np.sqrt(down**2 + across**2), sigma_px) * (look.diameter_px / 2)

@@ -47,8 +47,7 @@ def find_peaks(plane: Array, sigma_px: float) -> pd.DataFrame:
     raw, surround_px = as_counts(plane), _surround_px(sigma_px)
     counts = fill_cleared(raw)
     beside_cleared = local_max((counts != raw).view(np.uint8), 1).view(bool)
-    # Light through a lens never lands on one pixel alone; hot and dead pixels do just that.
-    steady = np.clip(counts, cv2.erode(counts, _NEIGHBOURS), cv2.dilate(counts, _NEIGHBOURS))
+    steady = _despeckled(counts)
     noise, skew = _pixel_noise(counts, steady, surround_px, whole=plane.dtype.kind != "f")
     (least, most), broad = curvatures(steady, sigma_px), curvatures(steady, 2 * sigma_px)
     # The top of a broad glow would lift every peak on it, and flatten every pit.
@@ -102,6 +101,12 @@ def fill_cleared(counts: Array) -> Array:
 
 def _surround_px(sigma_px: float) -> int:
     return ceil(8 + 4 * sigma_px)
+
+
+def _despeckled(counts: Array) -> Array:
+    """Hold each pixel within its neighbours' range: light from a lens never lands on one alone."""
+    low = cv2.erode(counts, _NEIGHBOURS, borderType=cv2.BORDER_REFLECT_101)
+    return np.clip(counts, low, cv2.dilate(counts, _NEIGHBOURS, borderType=cv2.BORDER_REFLECT_101))
 
 
 def _round_summits(

@@ -33,9 +33,9 @@ def sample_planes(plane: Raster, tiles: Tiles) -> list[Array]:
 def noise_sd(sample: Array) -> float:
     """Return the SD of a (y, x) plane's pixel noise."""
     counts = as_counts(sample)
-    rough = abs(roughness(counts))
+    rough = roughness(counts)
     rounding = 1e-4 * abs(counts).mean(dtype=float) if sample.dtype.kind == "f" else 0.3
-    return float(max(np.sqrt(np.pi / 2) * rough.mean(dtype=float), rounding))
+    return float(max(rough.std(dtype=float), rounding))
 
 
 def tissue_area_px(tiles: Tiles, shape: tuple[int, ...]) -> int:

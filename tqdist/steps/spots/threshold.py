@@ -29,7 +29,7 @@ class Thresholds(NamedTuple):
 
     def passed(self, peaks: pd.DataFrame) -> pd.DataFrame:
         """Return the peaks that are spots."""
-        return peaks[(peaks[_SCORES] >= self).all(axis=1) & ~peaks["pit"]]
+        return peaks[(peaks[_SCORES] >= np.array(self)).all(axis=1) & ~peaks["pit"]]
 
 
 def tally(peaks: pd.DataFrame) -> pd.DataFrame:
