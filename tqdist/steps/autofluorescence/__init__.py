@@ -1,1 +1,5 @@
-"""Autofluorescence removal (AFid)."""
+"""Finds and removes autofluorescence after acquisition: AFid (Baharlou et al.)."""
+
+from tqdist.steps.autofluorescence.step import Autofluorescence
+
+__all__ = ["Autofluorescence"]

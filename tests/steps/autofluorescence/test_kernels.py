@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+from scipy import ndimage as ndi
+from skimage import draw
+
+from tests.steps.autofluorescence import reference
+from tqdist.raster import InMemory
+from tqdist.steps.autofluorescence import rays
+from tqdist.steps.autofluorescence.candidates import Channel
+from tqdist.steps.autofluorescence.cleaning import removed_areas
+from tqdist.steps.autofluorescence.niblack import Scale, blur, foreground, foreground_reach_px
+from tqdist.tiles import Tiles
+
+SCALE = Scale(0.0, 4000.0)
+
+
+def noise(shape):
+    return np.random.default_rng(0).integers(0, 4000, shape, dtype=np.uint16)
+
+
+def bodies():
+    """A ring, a long bent fibre, a disc on the edge and a speck."""
+    mask = np.zeros((131, 237), bool)
+    mask[draw.disk((40, 40), 18)] = mask[draw.disk((0, 150), 9, shape=mask.shape)] = True
+    mask[draw.disk((40, 40), 12)] = False
+    mask[100:104, 10:220] = mask[50:104, 216:220] = mask[70, 120] = True
+    return mask
+
+
+@pytest.mark.parametrize(("sigma_px", "radius_px"), [(2, 30), (1, 7)])
+def test_the_threshold_is_niblacks_over_a_disc(sigma_px, radius_px):
+    plane = noise((61, 67))
+    found = foreground(plane, scale=SCALE, sigma_px=sigma_px, radius_px=radius_px)
+    assert (found != reference.niblack(plane, sigma_px, radius_px)).sum() <= 3  # Rounded ties.
+
+
+def test_flat_regions_hold_no_foreground_and_tiles_leave_no_trace():
+    plane = noise((71, 93)) / np.float32(3)
+    plane[:, 40:] = 1234.567
+
+    def kernel(pixels):
+        return foreground(pixels, scale=SCALE, sigma_px=2, radius_px=9)
+
+    tiles = Tiles(14)
+    tiled = tiles.map(kernel, InMemory(plane), dtype=bool, halo_px=foreground_reach_px(2, 9))
+    np.testing.assert_array_equal(tiles.load(tiled), kernel(plane))
+    assert not kernel(plane)[:, 57:].any()
+
+
+def test_seeds_lie_at_the_ends_and_every_20_steps():
+    line = np.zeros((3, 100), bool)
+    line[1] = True
+    assert rays.seeds(line)[:, 1].tolist() == [0, 20, 40, 59, 79, 99]
+    np.testing.assert_array_equal(rays.seeds(bodies()), reference.seeds(bodies()))
+
+
+@pytest.mark.parametrize("glow_px", [0, 12])
+def test_glow_is_the_plain_rays_on_any_tiles(glow_px):
+    mask, cells = bodies(), np.zeros(bodies().shape, bool)
+    cells[60:70, 20:60] = cells[104:112, 100:110] = True  # One apart, one touching a body.
+    plane = 3000 * ndi.gaussian_filter(mask * 1.0, 6) + noise(mask.shape) / 20
+    labels, count = ndi.label(mask | cells, reference.EIGHT)
+    expected = reference.with_glow(mask, labels, blur(plane, SCALE, 2), glow_px)
+    assert (expected.sum() > 2 * mask.sum()) == bool(glow_px)
+    channel = Channel(0, "CD3", SCALE, InMemory(labels), count)
+    ids = InMemory(ndi.label(mask, reference.EIGHT)[0])
+    for tiles in (Tiles(37), Tiles(500)):
+        found = removed_areas(
+            tiles, ids, [channel], InMemory(plane[None]), sigma_px=2, glow_px=glow_px
+        )
+        np.testing.assert_array_equal(tiles.load(found)[0], expected)

@@ -1,0 +1,155 @@
+import numpy as np
+import pandas as pd
+import pytest
+import tifffile
+from pydantic import ValidationError
+
+import tqdist
+from tests.stepping import image_of, load, measure
+from tests.steps.autofluorescence.scoring import fates, rates
+from tqdist.cli.simulate_autofluorescence import simulate_autofluorescence
+from tqdist.errors import InputError, RequestError
+from tqdist.raster import Enlarged
+from tqdist.steps.autofluorescence import Autofluorescence
+from tqdist.steps.autofluorescence.panel import chosen_channels
+from tqdist.steps.autofluorescence.simulate import simulate
+
+
+@pytest.fixture(scope="module")
+def tissue():
+    return simulate(side_px=613, dapi=True, rna=True, seed=500)
+
+
+def run(pixels, *, chunk_px=2048, mask=None, **settings):
+    image = image_of(pixels, channel_names=["CD3", "CD4", "DAPI", "RNA"][: len(pixels)])
+    return measure(Autofluorescence(**settings), image, chunk_px=chunk_px, mask=mask)
+
+
+def assert_same(one, other):
+    for pick in (lambda r: r.labels, lambda r: r.more_labels["removed"], lambda r: r.derived):
+        np.testing.assert_array_equal(load(pick(one)), load(pick(other)))
+    pd.testing.assert_frame_equal(one.objects, other.objects, rtol=1e-9)
+    pd.testing.assert_frame_equal(one.more_tables["k_curve"], other.more_tables["k_curve"])
+
+
+def test_the_papers_three_uses_are_cleaned():
+    found = []
+    for panel in ("separate", "on-autofluorescent", "coexpressed"):
+        section = simulate(panel, seed=501)
+        found.append(fates(section, load(run(section.pixels).more_labels["removed"])))
+    sensitivity, false_positives = rates(pd.concat(found, ignore_index=True))
+    assert sensitivity >= 0.96
+    assert false_positives <= 0.017
+
+
+def test_clean_tissue_is_left_alone():
+    clean = simulate(side_px=700, autofluorescent_share=0, seed=502)
+    result = run(clean.pixels)
+    np.testing.assert_array_equal(load(result.derived), clean.pixels)
+    assert result.totals[0]["removed_fraction"] == 0
+
+
+def test_a_larger_panel_is_cleaned_in_every_channel_but_the_nuclear(tissue):
+    result = run(tissue.pixels)
+    removed, clean = load(result.more_labels["removed"]) != 0, load(result.derived)
+    changed = clean != tissue.pixels
+    assert changed.any(axis=(1, 2)).tolist() == [True, True, False, True]
+    np.testing.assert_array_equal(changed.any(axis=0), removed)
+    assert not clean[changed].any()
+    assert result.totals[0]["removed_fraction"] == removed.mean()
+    sensitivity, false_positives = rates(fates(tissue, removed))
+    assert sensitivity > 0.9
+    assert false_positives < 0.02
+
+
+def test_tiles_smaller_than_the_halo_change_nothing_and_glass_is_untouched(tissue):
+    pixels = tissue.pixels[:3, :331, :397]
+    mask = Enlarged(np.tri(21, 25, 8, dtype=np.uint8), 16, pixels.shape[1:])
+    whole = run(pixels, mask=mask)
+    assert whole.objects["autofluorescent"].any()
+    assert_same(run(pixels, mask=mask, chunk_px=83), whole)
+    glass = load(mask) == 0
+    np.testing.assert_array_equal(load(whole.derived)[:, glass], pixels[:, glass])
+    assert whole.totals[0]["area_px"] == (~glass).sum()
+
+
+@pytest.mark.parametrize(
+    "name", ["multiplex/codex_lymphoid_5ch.tif", "scans/qptiff/FIHC4_component_data.tif"]
+)
+def test_real_images_give_the_same_answer_at_any_chunk_size(data, name):
+    pixels = tifffile.imread(data / name)[:3]
+    whole = run(pixels, channels=[1, 2], k=5, chunk_px=4096)
+    assert whole.objects["autofluorescent"].any()
+    assert_same(run(pixels, channels=[1, 2], k=5, chunk_px=200), whole)
+
+
+def test_floats_with_missing_pixels_are_cleaned_like_counts(tissue):
+    counts = tissue.pixels[:2, :400, :400]
+    floats = (counts / 65535).astype(np.float32)
+    floats[:, 0, 0] = np.nan, np.inf
+    one, other = (load(run(each).more_labels["removed"]) for each in (counts, floats))
+    assert (one != other).sum() < 0.02 * one.sum()
+
+
+@pytest.mark.parametrize("level", [0, 65535])
+def test_a_blank_or_saturated_channel_removes_nothing_and_says_so(tissue, level, caplog):
+    pixels = tissue.pixels[:2, :200, :200].copy()
+    usual = run(pixels)
+    pixels[1] = level
+    result = run(pixels)
+    assert result.objects.empty
+    pd.testing.assert_series_equal(result.objects.dtypes, usual.objects.dtypes)
+    np.testing.assert_array_equal(load(result.derived), pixels)
+    assert "blank or saturated throughout, so no autofluorescence can be found: CD4" in caplog.text
+
+
+def test_a_blank_channel_is_left_out_of_a_larger_panel(tissue):
+    pixels = tissue.pixels[:, :200, :200].copy()
+    pixels[3] = 0
+    assert run(pixels).fitted["channels"] == ["CD3", "CD4"]
+
+
+def test_an_image_without_tissue_gives_an_empty_result(tissue):
+    mask = Enlarged(np.zeros((1, 1), np.uint8), 128, (99, 99))
+    result = run(tissue.pixels[:2, :99, :99], mask=mask)
+    assert (result.totals[0]["count"], result.totals[0]["area_px"]) == (0, 0)
+
+
+def test_identical_channels_are_refused(tissue):
+    with pytest.raises(InputError, match="CD4 is a copy of CD3"):
+        run(tissue.pixels[[0, 0], :200, :200])
+
+
+@pytest.mark.parametrize(
+    ("names", "wanted", "expected"),
+    [
+        (["DAPI", "FITC"], None, [0, 1]),
+        (["Hoechst 1", "CD3", "Hoechst 2", "CD8"], None, [1, 3]),
+        (["a", "b", "c"], None, "Set autofluorescence's `channels`"),
+        (["a", "b"], ["A", 0], "twice"),
+        (["a"], None, "has one channel"),
+    ],
+)
+def test_channels_are_chosen_or_asked_for(names, wanted, expected):
+    info = image_of(np.zeros((len(names), 4, 4)), channel_names=names).info
+    if isinstance(expected, str):
+        with pytest.raises(InputError, match=expected):
+            chosen_channels(info, wanted)
+    else:
+        assert chosen_channels(info, wanted) == expected
+
+
+def test_a_cutoff_must_be_given():
+    with pytest.raises(ValidationError, match="needs `min_correlation`"):
+        Autofluorescence(method="cutoff")
+
+
+def test_a_simulated_folder_is_one_scan_and_is_never_overwritten(tmp_path):
+    simulate_autofluorescence(tmp_path / "scans", side_px=300)
+    recipe = tmp_path / "recipe.yaml"
+    recipe.write_text("steps: [autofluorescence]")
+    table = tqdist.run(recipe, tmp_path / "scans", tmp_path / "out.zarr").table("autofluorescence")
+    assert table["image"].tolist() == ["coexpressed_0"]
+    assert table["autofluorescent_count"][0] > 0
+    with pytest.raises(RequestError, match="exists"):
+        simulate_autofluorescence(tmp_path / "scans")

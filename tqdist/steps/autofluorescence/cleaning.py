@@ -1,0 +1,127 @@
+"""Removes the autofluorescent objects and their glow, with the same answer on any tiles."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from tqdist.raster import Array, Raster, Window
+from tqdist.steps.autofluorescence import rays
+from tqdist.steps.autofluorescence.candidates import Channel
+from tqdist.steps.autofluorescence.niblack import Scale, blur, blur_reach_px
+from tqdist.tiles import Tile, Tiles
+from tqdist.tiles.renumbering import relabel
+
+
+def removed_areas(
+    tiles: Tiles,
+    bodies: Raster,
+    channels: Sequence[Channel],
+    pixels: Raster,
+    *,
+    sigma_px: float,
+    glow_px: int,
+) -> Raster:
+    """Return, for each channel, the labelled bodies and their glow as a (channel, y, x) mask."""
+    surveys = list(tiles.gather(_survey, bodies, *(channel.labels for channel in channels)))
+    real = []
+    for index, channel in enumerate(channels):
+        flags = np.ones(channel.count + 1, bool)
+        for _, _, touched in surveys:
+            flags[touched[index]] = False
+        real.append(relabel(tiles, channel.labels, flags))
+    seeds = _Points(_all_seeds(surveys), bodies.shape)
+    shape = {"dtype": np.uint8, "planes": len(channels)}
+    # Kept, because a halo would have every neighbouring tile labelled again.
+    terrain = tiles.keep(tiles.map(_terrain, bodies, seeds, *real, **shape))
+    kernel = partial(_with_glow, [channel.scale for channel in channels], sigma_px, glow_px)
+    halo_px = rays.ray_reach_px(glow_px) + blur_reach_px(sigma_px)
+    return tiles.keep(tiles.map(kernel, terrain, pixels, halo_px=halo_px, **shape))
+
+
+def cleaned(tiles: Tiles, pixels: Raster, removed: Raster, indices: Sequence[int]) -> Raster:
+    """Return every channel, with those at `indices` set to 0 on their planes of `removed`."""
+    kernel = partial(_clean, indices)
+    return tiles.everywhere.map(kernel, pixels, removed, dtype=pixels.dtype, planes=pixels.shape[0])
+
+
+class _Points(Raster):
+    """A mask that is held as the y and x of its few pixels."""
+
+    def __init__(self, points: Array, shape: tuple[int, ...]) -> None:
+        self.y, self.x = points[np.argsort(points[:, 0])].T.copy()
+        self.shape, self.dtype = shape, np.dtype(bool)
+
+    def read(self, window: Window) -> Array:
+        return self.reader(window)()
+
+    def reader(self, window: Window) -> Callable[[], Array]:
+        rows = slice(*np.searchsorted(self.y, (window.y0, window.y1)))
+        y, x = self.y[rows] - window.y0, self.x[rows] - window.x0
+        inside = (x >= 0) & (x < window.shape[1])
+        return partial(_paint, y[inside], x[inside], window.shape)
+
+
+def _paint(y: Array, x: Array, shape: tuple[int, int]) -> Array:
+    mask = np.zeros(shape, bool)
+    mask[y, x] = True
+    return mask
+
+
+_Survey = tuple[Array, list[tuple[int, Array]], list[Array]]
+
+
+def _survey(tile: Tile, bodies: Array, *channels: Array) -> _Survey:
+    """Return the seeds of a tile's whole bodies, the pixels of the cut ones, and what they lie in.
+
+    A skeleton depends on the whole body, however long, so no halo would be enough.
+    """
+    corner = (tile.core.y0, tile.core.x0)
+    whole = bodies != 0
+    y, x = np.nonzero(whole)
+    ids = bodies[y, x]
+    cut = np.isin(ids, np.concatenate([bodies[0], bodies[-1], bodies[:, 0], bodies[:, -1]]))
+    whole[y[cut], x[cut]] = False
+    points = (np.column_stack([y, x])[cut] + corner).astype(np.int32)
+    parts = [
+        (label, points[at]) for label, at in pd.Series(ids[cut]).groupby(ids[cut]).indices.items()
+    ]
+    return rays.seeds(whole) + corner, parts, [pd.unique(labels[y, x]) for labels in channels]
+
+
+def _all_seeds(surveys: Sequence[_Survey]) -> Array:
+    found = [np.empty((0, 2), int), *(seeds for seeds, _, _ in surveys)]
+    cut: dict[int, list[Array]] = {}
+    for label, points in (part for _, parts, _ in surveys for part in parts):
+        cut.setdefault(label, []).append(points)
+    for points in map(np.concatenate, cut.values()):
+        corner = points.min(axis=0)
+        y, x = (points - corner).T
+        found.append(rays.seeds(_paint(y, x, (y.max() + 1, x.max() + 1))) + corner)
+    return np.concatenate(found)
+
+
+def _terrain(bodies: Array, seeds: Array, *real: Array) -> Array:
+    terrain = np.stack(real) * np.uint8(rays.REAL)
+    np.copyto(terrain, rays.BODY, where=bodies != 0)
+    np.copyto(terrain, rays.SEED, where=seeds)
+    return terrain
+
+
+def _with_glow(
+    scales: Sequence[Scale], sigma_px: float, glow_px: int, terrain: Array, pixels: Array
+) -> Array:
+    if terrain[0].max() < rays.BODY:
+        return np.zeros_like(terrain)
+    planes = zip(terrain, pixels, scales, strict=True)
+    return np.stack(
+        [rays.with_glow(t, blur(p, scale, sigma_px), glow_px) for t, p, scale in planes]
+    )
+
+
+def _clean(indices: Sequence[int], pixels: Array, removed: Array) -> Array:
+    clean = pixels.copy()
+    for index, mask in zip(indices, removed, strict=False):
+        clean[index, mask != 0] = 0
+    return clean

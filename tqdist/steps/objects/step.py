@@ -1,0 +1,91 @@
+"""The `objects` step."""
+
+from collections.abc import Mapping
+from functools import partial
+from math import isnan
+from typing import ClassVar, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from tqdist.errors import InputError
+from tqdist.image import ChannelRef, Image, ImageInfo
+from tqdist.raster import Array
+from tqdist.steps.base import Earlier, Result, Step
+from tqdist.tiles import Tiles
+from tqdist.tiles.histograms import histogram
+from tqdist.tiles.labelling import label
+from tqdist.tiles.measuring import measure
+from tqdist.tiles.moments import Statistic
+
+
+class Objects(Step):
+    """Label the connected pixels above a threshold, and measure each object in every channel."""
+
+    kind: ClassVar[str] = "objects"
+    columns: ClassVar[tuple[str, ...]] = ("count", "object_area_px", "object_area_um2", "threshold")
+
+    channel: ChannelRef | None = Field(
+        None, description="Channel to threshold. Needed unless the image has only one."
+    )
+    threshold: float | Literal["otsu"] = Field(
+        "otsu", description="Pixels above this value are kept. `otsu` finds it for each image."
+    )
+    connectivity: Literal[4, 8] = Field(
+        8, description="8 joins pixels that touch at a corner; 4 needs a shared side."
+    )
+    min_area_px: int = Field(1, ge=1, description="Smallest object that is kept.")
+    max_area_px: int | None = Field(None, ge=1, description="Largest object that is kept.")
+    statistics: tuple[Statistic, ...] = Field(
+        ("mean", "sd", "kurtosis"),
+        description="What to measure in each channel: mean, sum, min, max, sd or kurtosis; and "
+        "correlation, for each pair of channels.",
+    )
+
+    @model_validator(mode="after")
+    def _sizes_agree(self) -> Self:
+        if self.max_area_px is not None and self.min_area_px > self.max_area_px:
+            raise ValueError("`min_area_px` must not be above `max_area_px`.")
+        return self
+
+    def check(self, info: ImageInfo) -> None:
+        """Refuse a stack that is not flat, and a channel that is unknown or not given."""
+        super().check(info)
+        if self.channel is None and info.shape.c > 1:
+            raise InputError(
+                f"Set `{self.name}.channel` to one of {info.name}'s: "
+                f"{', '.join(info.channel_names)}."
+            )
+        info.channel_index(self._channel)
+
+    @property
+    def _channel(self) -> ChannelRef:
+        return 0 if self.channel is None else self.channel
+
+    def measure(self, image: Image, results: Mapping[str, Earlier], tiles: Tiles) -> Result:
+        """Label the whole image's objects, and measure them."""
+        info, pixels = image.info, image.channel(self._channel)
+        threshold = histogram(tiles, pixels).otsu() if self.threshold == "otsu" else self.threshold
+        labels, count = label(
+            tiles,
+            tiles.map(partial(_above, threshold), pixels, dtype=bool),
+            connectivity=self.connectivity,
+            min_area_px=self.min_area_px,
+            max_area_px=self.max_area_px,
+        )
+        channels, names = image.channels() if self.statistics else None, info.channel_names
+        table = measure(tiles, labels, channels, names=names, statistics=self.statistics, box=True)
+        table.insert(4, "area_um2", table["area_px"] * info.pixel_area_um2)
+        area_px = int(table["area_px"].sum())
+        totals = {
+            "count": count,
+            "object_area_px": area_px,
+            "object_area_um2": area_px * info.pixel_area_um2,
+            "threshold": threshold,
+        }
+        fitted = {"threshold": None if isnan(threshold) else threshold}
+        return Result(totals=[totals], objects=table, labels=labels, fitted=fitted)
+
+
+def _above(threshold: float, pixels: Array) -> Array:
+    return pixels > threshold
