@@ -6,6 +6,7 @@ from urllib.parse import quote
 
 import pytest
 
+import tqdist
 from tests.scans import web_server
 from tests.scans.building import NDPI, noise, write_tiff
 from tests.scans.corpus import EXPECTED, assert_matches, images_of, pixels_of
@@ -104,6 +105,13 @@ def test_secrets_in_a_url_are_used_but_never_shown(web, caplog, form, name):
     assert scan.url == f"{web.url}/private/{name}"
     shown = [repr(scan), scan.model_dump_json(), repr(scan.files[0].location), caplog.text]
     assert SECRET not in str(shown)
+
+
+def test_store_made_from_a_signed_url_holds_no_secret(web, tmp_path):
+    stack = tqdist.convert(f"{web.url}/private/svs/small.svs?sig={SECRET}", tmp_path / "s.zarr")
+    assert_right("svs/small.svs", [stack["small"].image()])
+    files = [path for path in tmp_path.rglob("*") if path.is_file()]
+    assert not any(SECRET.encode() in path.read_bytes() for path in files)
 
 
 def test_wrong_urls_are_reported_without_their_secrets(web):

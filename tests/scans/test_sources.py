@@ -7,7 +7,7 @@ import numpy as np
 import psutil
 import pytest
 
-from tests.scans.building import noise, write_tiff
+from tests.scans.building import noise, write_ome_set, write_tiff
 from tests.scans.corpus import images_of, pixels_of, read
 from tqdist.raster import Window
 from tqdist.scans.caches import MAX_IDLE_SCANS
@@ -32,6 +32,12 @@ def test_open_files_are_bounded(tmp_path):
         read(write_tiff(tmp_path / f"{index}.tif", noise(5, 6)))
     held = [file for file in psutil.Process().open_files() if str(tmp_path) in file.path]
     assert len(held) == MAX_IDLE_SCANS
+
+
+def test_scan_of_many_files_holds_few_of_them_open(tmp_path):
+    truth = noise(40, 5, 6)
+    np.testing.assert_array_equal(read(write_ome_set(tmp_path, truth)[0])[1], truth)
+    assert sum(str(tmp_path) in file.path for file in psutil.Process().open_files()) < 10
 
 
 def test_rewritten_scan_is_not_served_from_a_cache(tmp_path):

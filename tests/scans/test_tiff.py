@@ -115,15 +115,35 @@ def test_last_strip_may_be_padded_to_full_height(tmp_path):
     )
 
 
-def test_unexplained_pages_are_z_and_previews_stay_out(tmp_path):
-    truth = noise(5, 20, 30)
+def test_few_unexplained_pages_are_channels_with_a_warning(data, caplog):
+    assert images_of(data / "multiplex/codex_lymphoid_5ch.tif")[0].info.shape[:3] == (1, 5, 1)
+    assert "its 5 pages are; they are taken as channels" in caplog.text
+
+
+def test_thumbnail_on_the_first_page_is_not_the_image(tmp_path):
+    with tifffile.TiffWriter(tmp_path / "a.tif") as tiff:
+        tiff.write(noise(7, 7, 3), metadata=None, subfiletype=1)
+        tiff.write(noise(40, 50), metadata=None)
+    assert read(tmp_path)[1].shape == (40, 50)
+
+
+def test_named_pages_are_channels(tmp_path):
+    names = [f"CD{number}" for number in range(12)]
+    with tifffile.TiffWriter(tmp_path / "a.tif") as tiff:
+        for name in names:
+            tiff.write(noise(5, 6), metadata=None, extratags=[(285, "s", 0, name)])
+    assert read(tmp_path)[0].channel_names == names
+
+
+def test_many_unexplained_pages_are_z_and_previews_stay_out(tmp_path):
+    truth = noise(9, 20, 30)
     with tifffile.TiffWriter(tmp_path / "a.tif") as tiff:
         for plane in truth:
             tiff.write(plane, metadata=None)
         tiff.write(noise(7, 7, 3), metadata=None)
         tiff.write(noise(40, 50, 3), metadata=None, description="macro 50x40")
     info, pixels = read(tmp_path / "a.tif")
-    assert info.shape == (1, 1, 5, 20, 30)
+    assert info.shape == (1, 1, 9, 20, 30)
     np.testing.assert_array_equal(pixels, truth)
 
 

@@ -36,7 +36,7 @@ class OpenScans:
         """Lend a scan's scenes. A scan whose sizes or stamps differ is another scan."""
         if afresh:
             self.close(scan)
-        opened, scenes = self._take(scan) or (Opened(scan), [])
+        opened, scenes = self._take(scan) or (Opened(scan, is_first=afresh), [])
         try:
             scenes = scenes or self.scenes_of(opened)
             yield scenes

@@ -14,19 +14,28 @@ from tqdist.scans.streams import LocalCopy, open_stream
 if TYPE_CHECKING:
     from tifffile import TiffFile
 
+MAX_HELD_PARTS = 8
+"""Further files are opened for each read, since a scan may have more than a process may hold."""
+
 _TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 
 class Opened(ExitStack):
     """A scan's open files. Whatever a reader enters here is closed with them."""
 
-    def __init__(self, scan: Scan) -> None:
+    def __init__(self, scan: Scan, *, is_first: bool = False) -> None:
         super().__init__()
         self.scan, self.file = scan, scan.files[0]
+        self.is_first = is_first
+        """Whether this is the opening that describes the scan, where remarks belong."""
+        self._part_count, self._is_frugal = 0, False
 
     def part(self, file: ScanFile) -> "Opened":
         """Open another file as a scan of its own, to be closed with this one."""
-        return self.enter_context(Opened(Scan(url=file.url, stem=file.name, files=(file,))))
+        part = Opened(Scan(url=file.url, stem=file.name, files=(file,)))
+        self._part_count += 1
+        part._is_frugal = self._part_count > MAX_HELD_PARTS
+        return self.enter_context(part)
 
     def named(self, *suffixes: str) -> bool:
         """Return whether the first file's name ends in one of these lower-case suffixes."""
@@ -35,7 +44,7 @@ class Opened(ExitStack):
     @cached_property
     def stream(self) -> BinaryIO:
         """The first file."""
-        return self.enter_context(open_stream(self.file))
+        return self.enter_context(open_stream(self.file, frugal=self._is_frugal))
 
     def read(self, offset: int, length: int) -> bytes:
         """Return bytes of the first file, which must all be there."""

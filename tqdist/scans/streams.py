@@ -11,7 +11,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from tqdist.location import S3, Local
+from tqdist.location import S3, Local, Location
 from tqdist.scans.scan import Scan, ScanFile
 from tqdist.scans.web import Web
 
@@ -20,20 +20,20 @@ BLOCK_BYTES = 64 * 2**10
 COPY_BYTES = 8 * 2**20
 
 
-def open_stream(file: ScanFile) -> BinaryIO:
-    """Open a file for reading."""
+def open_stream(file: ScanFile, *, frugal: bool = False) -> BinaryIO:
+    """Open a file for reading. A frugal stream holds no descriptor and next to no memory."""
     location = file.location
-    if isinstance(location, Local):
+    if isinstance(location, Local) and not frugal:
         return location.path.open("rb")
-    return io.BufferedReader(_Remote(file), buffer_size=1)
+    return io.BufferedReader(_Ranges(file, 1 if frugal else 64), buffer_size=1)
 
 
-class _Remote(io.RawIOBase):
-    def __init__(self, file: ScanFile) -> None:
+class _Ranges(io.RawIOBase):
+    def __init__(self, file: ScanFile, cached_blocks: int) -> None:
         self.location, self.size, self.name = file.location, file.size, file.name
         self.position = 0
         self.fault: OSError | None = None
-        self.block = lru_cache(maxsize=64)(self._block)
+        self.block = lru_cache(maxsize=cached_blocks)(self._block)
 
     def readable(self) -> bool:
         return True
@@ -73,18 +73,24 @@ class _Remote(io.RawIOBase):
 
     def _fetch(self, start: int, stop: int) -> bytes:
         try:
-            if isinstance(self.location, Web):
-                data = self.location.read_range(start, stop)
-            else:
-                assert isinstance(self.location, S3)
-                with self.location.client() as client:
-                    data = bytes(client.get_range(self.location.key, start=start, end=stop))
+            data = _read_range(self.location, start, stop)
             if len(data) != stop - start:
                 raise ConnectionError(f"{self.location} changed while it was being read.")
         except OSError as error:
             self.fault = error if error.errno else ConnectionError(str(error))
             raise self.fault from None
         return data
+
+
+def _read_range(location: Location, start: int, stop: int) -> bytes:
+    if isinstance(location, Web):
+        return location.read_range(start, stop)
+    if isinstance(location, S3):
+        with location.client() as client:
+            return bytes(client.get_range(location.key, start=start, end=stop))
+    with Path(location.url).open("rb") as file:
+        file.seek(start)
+        return file.read(stop - start)
 
 
 class LocalCopy:
