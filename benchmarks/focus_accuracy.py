@@ -10,7 +10,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from tests.conftest import DATA
-from tests.steps.focus_protocol import ALTERATIONS, Trial, dark_series, real_series
+from tests.steps.focus.protocol import ALTERATIONS, Trial, dark_series, real_series
 from tqdist.steps.focus import Focus
 
 SERIES = {

@@ -32,7 +32,8 @@ class Grid:
     def sums(self, values: Array, window: Window) -> Array:
         """Return the sum in each square that a window touches, from the window's values."""
         top, left = (start % self.side_px for start in (window.y0, window.x0))
-        bands = np.split(values, range(self.side_px - top, len(values), self.side_px))
+        tops = range(-top, len(values), self.side_px)
+        bands = (values[max(0, y) : y + self.side_px] for y in tops)
         rows = np.stack([band.sum(axis=0, dtype=np.float64) for band in bands])
         lefts = np.arange(-left, values.shape[1], self.side_px).clip(min=0)
         return np.add.reduceat(rows, lefts, axis=1)

@@ -17,7 +17,7 @@ SOFTEST_SHARE = 0.075
 """Well under a quarter, since a small blurred part loses its rim to the sharp squares beside it."""
 FEWEST_SQUARES = 16
 NOISE_ALLOWANCE = 1.5
-NOISE_MARGIN = 1.1
+NOISE_MARGIN = 1.3
 MOST_SHOT_NOISE = 0.1
 """As a share of the brightness. Anything rougher is taken for cells of about one pixel."""
 HAZE_SQUARES, HAZE_DETAIL, HAZE_GLOW = 9, 0.1, 0.25

@@ -11,7 +11,13 @@ from tqdist.image import ChannelRef, Image, ImageInfo
 from tqdist.raster import Array
 from tqdist.steps.base import Earlier, Result, Step
 from tqdist.steps.project.projection import Projection
-from tqdist.steps.project.vollath import F4_REACH_PX, around_peak, exact_sum, f4_terms, sharpest_run
+from tqdist.steps.project.vollath import (
+    F4_REACH_PX,
+    around_peak,
+    doubled_f4_terms,
+    exact_sum,
+    sharpest_run,
+)
 from tqdist.tiles import Tile, Tiles
 
 
@@ -112,4 +118,6 @@ class Project(Step):
 
 
 def _tile_f4(tile: Tile, channels: Array) -> Fraction:
-    return sum((exact_sum(tile.crop(f4_terms(plane))) for plane in channels), Fraction())
+    return (
+        sum((exact_sum(tile.crop(doubled_f4_terms(plane))) for plane in channels), Fraction()) / 2
+    )

@@ -11,19 +11,19 @@ F4_REACH_PX = 1
 _HALF_MANTISSA = 2.0**26
 
 
-def f4_terms(pixels: Array) -> Array:
-    """Return each pixel's share of F4 along the rows of a (..., y, x) array.
+def doubled_f4_terms(pixels: Array) -> Array:
+    """Return each pixel's share of twice F4, along the rows of a (..., y, x) array.
 
-    F4 is Σ I(x) I(x+1) − Σ I(x) I(x+2). That equals the sum of products of neighbouring slopes,
-    plus the brightness of the first and last columns. We leave those columns out: one bright
-    nucleus on the image's edge would outweigh all the detail.
+    F4 is Σ I(x) I(x+1) − Σ I(x) I(x+2). Twice that is the squared differences two pixels apart
+    less those one apart, plus the squared brightness of the edge columns. We leave those columns
+    out: one bright nucleus on the image's edge would outweigh all the detail.
     """
     whole_numbers = pixels.dtype.kind in "biu" and pixels.dtype.itemsize <= 2
     values = pixels.astype(np.int64 if whole_numbers else np.float64)
     terms = np.zeros_like(values)
+    left, middle, right = values[..., :-2], values[..., 1:-1], values[..., 2:]
     with np.errstate(invalid="ignore"):
-        slopes = np.diff(values)
-        terms[..., 1:-1] = slopes[..., :-1] * slopes[..., 1:]
+        terms[..., 1:-1] = (right - left) ** 2 - (middle - left) ** 2
     return terms if whole_numbers else np.nan_to_num(terms, posinf=0, neginf=0)
 
 

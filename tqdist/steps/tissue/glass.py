@@ -7,7 +7,7 @@ from tqdist.raster import Array
 from tqdist.steps.tissue.shapes import grow, rim, smooth, touching
 
 STRAIGHT_RUN_PX = 21
-FIT_SAMPLES_PER_SIDE = 96
+FIT_SAMPLES_PER_SIDE = 48
 SD_PER_MAD = 1.4826
 MOST_SAMPLES = 50_000
 
@@ -106,9 +106,9 @@ def glass_surface(smoothed: Array, seeds: Array, scanned: Array, tolerance: floa
     # Where tissue hides most of the glass, the penalty keeps the surface level.
     penalty = np.diag([1e-6, *[1e-3] * 5])
     weights, start = np.zeros(6), seeds[::step, ::step]
-    for _ in range(12):
+    for round_ in range(12):
         glass = touching(allowed & (np.abs(values - design @ weights) <= tolerance), start)
-        if not glass.any():
+        if not glass.any() or (round_ and np.array_equal(glass, start)):
             break
         known = design[glass].astype(float)
         weights = np.linalg.solve(known.T @ known + len(known) * penalty, known.T @ values[glass])

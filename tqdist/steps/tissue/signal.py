@@ -18,7 +18,7 @@ from tqdist.steps.tissue.glass import (
     spread,
     without_padding,
 )
-from tqdist.steps.tissue.shapes import close, grow, smooth, touching
+from tqdist.steps.tissue.shapes import close, grow, rim, smooth, touching
 
 NOISE_MULTIPLE = 6.0
 """White noise passes this many SDs in one pixel of a thousand million."""
@@ -86,7 +86,8 @@ class Search:
         excess = smooth(plane, SPOT_SIGMA_PX) - surface
         # Noise near black is lopsided, so single spots need a wider berth.
         limit = max(2 * least, 1.3 * _noise_limit(noise, SPOT_SIGMA_PX))
-        spots = self.scanned & (excess > limit)
+        # Mirroring at the edge leaves more noise there.
+        spots = self.scanned & (excess > np.where(rim(self.scanned, 1), 1.5 * limit, limit))
         fringe = _blurred_fringe(smoothed - surface, glow, self.blur_reach_px + 2 * GLOW_SIGMA_PX)
         spots &= ~_blurred_fringe(excess, spots, self.blur_reach_px)
         return np.asarray(spots | (glow & ~fringe))

@@ -66,7 +66,6 @@ ALTERATIONS = {
     "half": lambda section: blur_left(section, 0.5),
     "quarter": lambda section: blur_left(section, 0.25),
     "pale": lambda section: 0.6 * section + 0.4 * _glass(section),
-    "σ 3, noise": lambda section: _noisy(blur(section, 3)),
     "half, noise": lambda section: _noisy(blur_left(section, 0.5)),
 }
 

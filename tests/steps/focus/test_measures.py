@@ -1,0 +1,136 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import ndimage as ndi
+
+from tests.stepping import image_of, load, measure
+from tqdist.errors import InputError
+from tqdist.raster import Enlarged
+from tqdist.steps.focus import Focus, best_kernel_px, kernel_ratios, sharpness
+from tqdist.steps.focus.measures import pixel_scores
+from tqdist.steps.focus.paper_mask import largest_outlined_region
+from tqdist.steps.tissue import Tissue
+
+
+def texture(shape=(61, 67), sigma_px=1):
+    noise = ndi.gaussian_filter(np.random.default_rng(0).normal(size=shape), sigma_px)
+    return (120 + 25 * noise / noise.std()).astype(np.float32)
+
+
+def section(shape=(131, 163)):
+    y, x = np.ogrid[-1 : 1 : shape[0] * 1j, -1 : 1 : shape[1] * 1j]
+    return np.where(np.hypot(y, x) < 0.7, texture(shape), 240).astype(np.uint8)
+
+
+def reference(plane, metric):
+    """The paper's equations, as written."""
+    plane = plane.astype(float)
+    y, x = np.mgrid[-7:8, -7:8]
+    gaussian = np.exp(-(x**2 + y**2) / (2 * 2.5**2)) / (2 * np.pi * 2.5**2)
+    c_x, c_y = (ndi.convolve(plane, -axis / 2.5**2 * gaussian) for axis in (x, y))
+    angles = np.deg2rad(range(0, 360, 45))
+    return {
+        "steerable": np.max([np.cos(a) * c_x + np.sin(a) * c_y for a in angles], axis=0),
+        "gaussian_derivative": c_x**2 + c_y**2,
+        "tenengrad": ndi.sobel(plane, 0) ** 2 + ndi.sobel(plane, 1) ** 2,
+        "modified_laplacian": sum(abs(ndi.convolve1d(plane, [-1, 2, -1], axis)) for axis in (0, 1)),
+    }[metric]
+
+
+@pytest.mark.parametrize(
+    "metric", ["steerable", "gaussian_derivative", "tenengrad", "modified_laplacian"]
+)
+def test_measures_match_the_papers_equations(metric):
+    plane = texture()
+    expected = reference(plane, metric)
+    np.testing.assert_allclose(pixel_scores(plane, metric, 15), expected, rtol=1e-3, atol=1e-3)
+    value = measure(Focus(metric=metric), image_of(plane)).totals[0]["focus_value"]
+    assert value == pytest.approx(expected.mean(), rel=1e-5)
+
+
+def test_energies_match_scipy():
+    plane = texture()
+    fine, coarse, *_ = sharpness.energies(plane, 1)
+    for found, sigma_px, radius_px in [(fine, 1, 4), (coarse, 3, 11)]:
+        smooth = ndi.gaussian_filter(plane.astype(float), sigma_px, radius=radius_px)
+        np.testing.assert_allclose(found, ndi.laplace(smooth) ** 2, rtol=1e-3, atol=1e-3)
+
+
+def test_focus_value_is_the_mean_over_the_mask():
+    pixels = section()
+    tissue = measure(Tissue(), image_of(pixels)).labels
+    outlined = largest_outlined_region(pixels.astype(np.float32))
+    assert outlined[65, 80]
+    assert not outlined[0].any()
+    for method, mask in [("sharpness", load(tissue) > 0), ("paper", outlined)]:
+        row = measure(Focus(method=method), image_of(pixels), mask=tissue).totals[0]
+        assert row["focus_value"] == pytest.approx(reference(pixels, "steerable")[mask].mean())
+
+
+def test_sharpness_of_a_blurred_edge_follows_theory():
+    edge = ndi.gaussian_filter1d(np.tile(100.0 * (np.arange(128) > 60), (64, 1)), 3)
+    everywhere = Enlarged(np.ones((1, 1), bool), 128, edge.shape)
+    row = measure(Focus(), image_of(edge), mask=everywhere).totals[0]
+    assert row["sharpness"] == pytest.approx(((9 + 9) / (1 + 9)) ** 0.75, rel=0.02)
+
+
+def test_sharpness_ignores_contrast_and_noise():
+    def sharpness_of(plane):
+        return measure(Focus(), image_of(plane)).totals[0]["sharpness"]
+
+    plane = texture((200, 200), 3)
+    noisy = plane + np.random.default_rng(1).normal(0, 5, plane.shape)
+    assert sharpness_of(0.1 * plane) == pytest.approx(sharpness_of(plane), rel=1e-3)
+    assert sharpness_of(noisy) == pytest.approx(sharpness_of(plane), rel=0.1)
+
+
+@pytest.mark.parametrize("method", ["sharpness", "paper"])
+@pytest.mark.parametrize(
+    ("shape", "chunk_px"), [((131, 163), 32), ((131, 163), 65), ((41, 47), 7), ((5, 9), 4)]
+)
+def test_results_do_not_depend_on_chunking(method, shape, chunk_px):
+    image, step = image_of(section(shape)), Focus(method=method)
+    mask = measure(Tissue(), image).labels
+    whole, tiled = (measure(step, image, chunk_px=px, mask=mask) for px in (2048, chunk_px))
+    np.testing.assert_array_equal(load(tiled.labels), load(whole.labels))
+    pd.testing.assert_frame_equal(tiled.objects, whole.objects, rtol=1e-4, atol=1e-4)
+    pd.testing.assert_frame_equal(pd.DataFrame(tiled.totals), pd.DataFrame(whole.totals))
+
+
+def test_the_map_shows_where_the_blur_is():
+    pixels = section((301, 403))
+    pixels[:, :200] = ndi.gaussian_filter(pixels, 4)[:, :200]
+    mask = Enlarged(np.pad(np.ones((9, 13), bool), ((5, 5), (6, 7))), 16, pixels.shape)
+    result = measure(Focus(), image_of(pixels), mask=mask)
+    squares = result.objects
+    assert squares["blurred"][squares["x_px"] < 180].mean() > 0.9
+    assert not squares["blurred"][squares["x_px"] > 220].any()
+    assert squares["tissue_px"].sum() == load(mask).sum()
+    at_centres = load(result.labels)[squares["y_px"].astype(int), squares["x_px"].astype(int)]
+    assert at_centres.tolist() == squares["label"].tolist() == list(range(1, len(squares) + 1))
+
+
+def test_calibration_picks_the_kernel_with_the_largest_ratio():
+    sharp = texture((120, 120), 2)
+    noise = np.random.default_rng(1).normal(0, 20, sharp.shape)
+    pair = sharp + noise, ndi.gaussian_filter(sharp, 4) + noise
+    ratios = kernel_ratios(*pair)
+    high, low = (reference(each, "steerable").mean() for each in pair)
+    assert ratios[15] == pytest.approx(high / low, rel=1e-4)
+    assert 3 < best_kernel_px(*pair) < 41  # Noise spoils small kernels, and large ones blur both.
+    with pytest.raises(ValueError, match="must be odd"):
+        kernel_ratios(*pair, [4])
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [({"window": 10}, "odd"), ({"kernel_px": 14}, "odd"), ({"group_by": "("}, "not a regular")],
+)
+def test_bad_parameters_are_refused(parameters, message):
+    with pytest.raises(ValueError, match=message):
+        Focus(**parameters)
+
+
+def test_an_unknown_channel_is_refused():
+    with pytest.raises(InputError, match="no channel 'DAPI'"):
+        measure(Focus(channel="DAPI"), image_of(section()))
