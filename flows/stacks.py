@@ -35,6 +35,7 @@ from .telemetry import WATCHED_TAG
 
 PROGRESS_EVERY_S = 2.0
 
+_DEFAULTS = Options()
 _given: ContextVar[Request | None] = ContextVar("request", default=None)
 """The command line's request. Its URLs may hold secrets, and parameters go to the server."""
 
@@ -91,8 +92,13 @@ def _named_after_store() -> str:
 
 
 @flow(name="tqdist-convert", flow_run_name=_named_after_store, on_crashed=[end_children])
-def convert_scans(scans: list[str], store: str, options: Options | None = None) -> State[Any]:
-    """Convert the scans that are new or changed to OME-Zarr."""
+def convert_scans(scans: list[str], store: str, options: Options = _DEFAULTS) -> State[Any]:
+    """Convert the scans that are new or changed to OME-Zarr.
+
+    Args:
+        scans: Files, folders or URLs. The server stores them, so give none that holds a secret.
+        store: The store to write: a path or an s3:// URL.
+    """
     return _carry_out(lambda: make_request(None, scans, store, served(options)))
 
 
@@ -102,15 +108,21 @@ def run_recipe(
     scans: list[str],
     store: str,
     settings: dict[str, Any] | None = None,
-    options: Options | None = None,
+    options: Options = _DEFAULTS,
 ) -> State[Any]:
-    """Convert what is new, and bring a recipe's results up to date."""
+    """Convert what is new, and bring a recipe's results up to date.
+
+    Args:
+        recipe: A built-in recipe or step, such as focus, or the path of a recipe file.
+        scans: Files, folders or URLs. The server stores them, so give none that holds a secret.
+        store: The store to write: a path or an s3:// URL.
+        settings: Changes to the recipe, as {"focus.method": "paper"}.
+    """
     return _carry_out(lambda: make_request(recipe, scans, store, served(options), settings))
 
 
-def served(options: Options | None) -> Options:
+def served(options: Options) -> Options:
     """Return the options with the cluster of `tqdist serve`, if it started this run."""
-    options = options or Options()
     return options.model_copy(update={"cluster": options.cluster or os.environ.get(SERVED_CLUSTER)})
 
 

@@ -21,9 +21,10 @@ from tqdist.runner.sweep.sweeping import SweepWatcher, sweep
 from tqdist.runner.sweep.visits import Visit
 
 from .artifacts import as_text, markdown_table, slug
-from .dead_runs import end_children
+from .dead_runs import end_children, watch_heartbeats
 from .endings import ended_by, stop_if_cancelled
 from .stacks import FlowWatcher, call_flow, served, show_outcome
+from .telemetry import WATCHED_TAG
 
 
 class _StackRuns(SweepWatcher):
@@ -47,7 +48,7 @@ class _StackRuns(SweepWatcher):
                 return Failed(message="\n".join(map(str, outcome.new_failures[:20])))
             return Completed(message=f"{len(outcome.updated)} image(s) updated.")
 
-        with tags(*flow_run.tags), suppress(httpx.HTTPError):
+        with tags(*{WATCHED_TAG}.intersection(flow_run.tags)), suppress(httpx.HTTPError):
             update_stack(stack, len(plan.jobs), return_state=True)
         if not ended:
             get_run_logger().warning("Prefect does not answer, so %s is updated unseen.", stack)
@@ -73,6 +74,8 @@ def sweep_archive(service: str, retry_failed: bool = False) -> State[Any]:
         service: Path of the service file.
         retry_failed: Try again scans that failed and are unchanged.
     """
+    with suppress(httpx.HTTPError):
+        watch_heartbeats()  # On a work pool, nothing else has.
     try:
         archive = Service(service)
         report = sweep(archive, _StackRuns(), served(Options(retry_failed=retry_failed)))

@@ -45,10 +45,7 @@ def _print_plan(visits: "list[Visit]") -> None:
 
     due = [each for each in visits if each.state == "due"]
     if due:
-        rows = (
-            (each.stack, each.images, decimal(each.pixel_bytes), each.why or "tables or failures")
-            for each in due
-        )
+        rows = ((each.stack, each.images, decimal(each.pixel_bytes), each.why) for each in due)
         print_table(("stack", "images", "to store", "why"), rows)
     for each in visits:
         if each.waiting:

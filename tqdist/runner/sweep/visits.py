@@ -40,7 +40,8 @@ class Visit:
     @property
     def why(self) -> str:
         """The reasons for its work, in a few words."""
-        return ", ".join(f"{reason} ({count})" for reason, count in self.reasons.items())
+        reasons = ", ".join(f"{reason} ({count})" for reason, count in self.reasons.items())
+        return reasons or "tables or failures to record" * (self.state in ("due", "updated"))
 
 
 def visit(

@@ -1,0 +1,44 @@
+"""One sweep on SLURM jobs: `python deploy/slurm.py SERVICE.yaml --interface ib0 --jobs 8`.
+
+It needs dask-jobqueue, and Dask's TLS settings (docs/operations.md), since other users share the
+network. The queue and the account are read from `jobqueue.slurm` in Dask's configuration.
+"""
+
+import argparse
+import sys
+
+from dask_jobqueue import SLURMCluster
+from distributed import Security
+
+from tqdist.runner.request import Options
+from tqdist.runner.serve.addresses import has_dask_tls
+from tqdist.runner.sweep.service import Service
+from tqdist.runner.sweep.sweeping import sweep
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("service")
+parser.add_argument("--interface", required=True, help="the network that the nodes share")
+parser.add_argument("--jobs", type=int, default=4)
+parser.add_argument("--cores", type=int, default=16, help="of each job")
+asked = parser.parse_args()
+if not has_dask_tls():
+    sys.exit("Give Dask TLS certificates first: see docs/operations.md.")
+
+service = Service(asked.service)
+with SLURMCluster(
+    cores=asked.cores,
+    processes=asked.cores,
+    memory=f"{4 * asked.cores}GB",
+    walltime="12:00:00",
+    interface=asked.interface,
+    protocol="tls://",
+    security=Security(require_encryption=True),
+    scheduler_options={"dashboard_address": "127.0.0.1:0"},
+    worker_extra_args=["--dashboard-address", "127.0.0.1:0"],
+) as cluster:
+    # Adapting replaces jobs that run out of time. Their unfinished tiles are computed again.
+    cluster.adapt(minimum_jobs=asked.jobs, maximum_jobs=asked.jobs)
+    options = Options(cluster=cluster.scheduler_address, workers=asked.jobs * asked.cores)
+    report = sweep(service, options=options)
+print(*report.lines(), sep="\n")
+report.raise_failures()
