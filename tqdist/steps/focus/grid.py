@@ -49,7 +49,7 @@ class Grid:
 
     def covered_px(self, mask: Enlarged) -> Array:
         """Return how many pixels of each square a mask covers."""
-        covered = (mask.coarse != 0).astype(np.float64)
+        covered: Array = (mask.coarse != 0).astype(np.float64)
         for edges in self._edges():
             # Sums up to each edge, where the last block counts only as far as the edge.
             block, rest = np.divmod(edges, mask.factor)

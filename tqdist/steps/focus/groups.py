@@ -10,7 +10,7 @@ from tqdist.image import ImageInfo
 
 def optics_of(info: ImageInfo) -> str:
     """Describe how an image was taken, so coarsely that the sections of a series agree."""
-    channels = f"{info.shape.c} channel" + "s" * (info.shape.c > 1)
+    channels = "RGB" if info.rgb else f"{info.shape.c} channel" + "s" * (info.shape.c > 1)
     if isnan(info.pixel_area_um2):
         return channels
     return f"{channels} near {2.0 ** round(log2(info.pixel_area_um2) / 2):g} µm"

@@ -63,4 +63,4 @@ def _spoil(section: Array, fault: str) -> Array:
         columns = section.shape[1] // (1 if fault == "blurred" else 2)
         section[:, :columns] = cv2.GaussianBlur(section, (0, 0), BLUR_SIGMA_PX)[:, :columns]
     contrast = {"pale": PALE_CONTRAST, "empty": 0}.get(fault, 1)
-    return GLASS_LEVEL + contrast * (section - GLASS_LEVEL)
+    return np.asarray(GLASS_LEVEL + contrast * (section - GLASS_LEVEL))

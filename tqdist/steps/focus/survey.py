@@ -22,7 +22,7 @@ class Sums(NamedTuple):
 
 def to_grey(channels: Array) -> Array:
     """Return the float32 mean of a (channel, y, x) array, with zero for NaN and infinity."""
-    grey = channels[0].astype(np.float32)
+    grey: Array = channels[0].astype(np.float32)
     for channel in channels[1:]:
         grey += channel
     grey /= len(channels)
