@@ -7,7 +7,6 @@ import nd2
 import numpy as np
 import pytest
 import tifffile
-from dask.callbacks import Callback
 from scipy import ndimage as ndi
 
 import tqdist
@@ -16,6 +15,7 @@ from tests.scans.building import noise, write_ndpi, write_qptiff, write_sparse_t
 from tests.scans.corpus import EXPECTED, assert_matches, images_of, pixels_of, read
 from tqdist.steps import Result, Step
 from tqdist.tiles import Tiles, batches
+from tqdist.tiles.graph import Pass
 from tqdist.tiles.labelling import label
 
 CALLS = []
@@ -140,16 +140,22 @@ def test_units_are_not_misread(corpus):
 def test_graphs_do_not_grow_with_the_image(tmp_path, monkeypatch):
     """Sixteen times the tiles, in graphs scaled down alike. Peak memory is for the benchmarks."""
     monkeypatch.setattr(batches, "MOST_TILES_PER_GRAPH", 1)
-    largest = []
+    largest, sizes, values = [], [], Pass.values
+
+    def measured(work, window):
+        lazy = values(work, window)
+        sizes.append(len(lazy.dask))
+        return lazy
+
+    monkeypatch.setattr(Pass, "values", measured)
     for side in (4096, 16384):
         shape, tile = (side, side), np.ones((2048, 2048), "uint8")
         tiles = iter([tile] + [None] * ((side // 2048) ** 2 - 1))
         scan = write_tiff(
             tmp_path / f"{side}.tif", tiles, shape=shape, dtype="uint8", tile=tile.shape
         )
-        sizes = []
-        with Callback(start=lambda graph, sizes=sizes: sizes.append(len(graph))):
-            tqdist.convert(scan, tmp_path / f"{side}.zarr")
+        sizes.clear()
+        tqdist.convert(scan, tmp_path / f"{side}.zarr")
         largest.append(max(sizes))
     assert largest[1] <= largest[0]
 
