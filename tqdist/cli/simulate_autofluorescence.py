@@ -22,7 +22,7 @@ def simulate_autofluorescence(
     rna: Annotated[bool, Option("--rna", help="Add a channel of RNA spots.")] = False,
     seed: Annotated[int, Option(min=0, help="Another seed gives other tissue and spectra.")] = 0,
 ) -> None:
-    """Write tissue with real cells and autofluorescence as an OME-TIFF, with the truth beside it."""
+    """Write tissue with cells and autofluorescence as an OME-TIFF, with the truth beside it."""
     import numpy as np
 
     from tqdist.steps.autofluorescence.simulate import simulate

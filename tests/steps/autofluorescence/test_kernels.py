@@ -7,7 +7,7 @@ from tests.steps.autofluorescence import reference
 from tqdist.raster import InMemory
 from tqdist.steps.autofluorescence import rays
 from tqdist.steps.autofluorescence.candidates import Channel
-from tqdist.steps.autofluorescence.cleaning import removed_areas
+from tqdist.steps.autofluorescence.cleaning import Dilation
 from tqdist.steps.autofluorescence.niblack import Scale, blur, foreground, foreground_reach_px
 from tqdist.tiles import Tiles
 
@@ -65,7 +65,15 @@ def test_glow_is_the_plain_rays_on_any_tiles(glow_px):
     channel = Channel(0, "CD3", SCALE, InMemory(labels), count)
     ids = InMemory(ndi.label(mask, reference.EIGHT)[0])
     for tiles in (Tiles(37), Tiles(500)):
-        found = removed_areas(
-            tiles, ids, [channel], InMemory(plane[None]), sigma_px=2, glow_px=glow_px
-        )
+        found = Dilation(2, glow_px, False).removed(tiles, ids, [channel], InMemory(plane[None]))
         np.testing.assert_array_equal(tiles.load(found)[0], expected)
+
+
+def test_by_default_a_cell_in_one_channel_stops_the_rays_of_all():
+    body, cell = np.zeros((2, 60, 60), int)
+    body[25:35, 10:20], cell[20:40, 28:40] = 1, 1
+    channels = [Channel(0, "", SCALE, InMemory(each), 2) for each in (body, body + 2 * cell)]
+    flat = InMemory(np.zeros((2, 60, 60)))
+    for spares in (True, False):
+        found = Dilation(2, 30, spares).removed(Tiles(), InMemory(body), channels, flat)
+        assert Tiles().load(found)[:, cell > 0].any(axis=1).tolist() == [not spares, False]

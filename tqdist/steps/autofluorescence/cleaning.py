@@ -1,6 +1,7 @@
 """Removes the autofluorescent objects and their glow, with the same answer on any tiles."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -14,30 +15,48 @@ from tqdist.tiles import Tile, Tiles
 from tqdist.tiles.renumbering import relabel
 
 
-def removed_areas(
-    tiles: Tiles,
-    bodies: Raster,
-    channels: Sequence[Channel],
-    pixels: Raster,
-    *,
-    sigma_px: float,
-    glow_px: int,
-) -> Raster:
-    """Return, for each channel, the labelled bodies and their glow as a (channel, y, x) mask."""
-    surveys = list(tiles.gather(_survey, bodies, *(channel.labels for channel in channels)))
-    real = []
-    for index, channel in enumerate(channels):
-        flags = np.ones(channel.count + 1, bool)
-        for _, _, touched in surveys:
-            flags[touched[index]] = False
-        real.append(relabel(tiles, channel.labels, flags))
-    seeds = _Points(_all_seeds(surveys), bodies.shape)
-    shape = {"dtype": np.uint8, "planes": len(channels)}
-    # Kept, because a halo would have every neighbouring tile labelled again.
-    terrain = tiles.keep(tiles.map(_terrain, bodies, seeds, *real, **shape))
-    kernel = partial(_with_glow, [channel.scale for channel in channels], sigma_px, glow_px)
-    halo_px = rays.ray_reach_px(glow_px) + blur_reach_px(sigma_px)
-    return tiles.keep(tiles.map(kernel, terrain, pixels, halo_px=halo_px, **shape))
+@dataclass(frozen=True)
+class Dilation:
+    """How glow is followed."""
+
+    sigma_px: float
+    glow_px: int
+    spares_all_channels: bool
+    """Whether a real object in any channel stops every channel's rays, or only its own."""
+
+    def removed(
+        self, tiles: Tiles, bodies: Raster, channels: Sequence[Channel], pixels: Raster
+    ) -> Raster:
+        """Return the labelled bodies and each channel's glow as a (channel, y, x) mask."""
+        surveys = list(tiles.gather(_survey, bodies, *(channel.labels for channel in channels)))
+        real = []
+        for index, channel in enumerate(channels):
+            flags = np.ones(channel.count + 1, bool)
+            for _, _, touched in surveys:
+                flags[touched[index]] = False
+            real.append(relabel(tiles, channel.labels, flags))
+        seeds = _Points(_all_seeds(surveys), bodies.shape)
+        per_channel = partial(tiles.map, dtype=np.uint8, planes=len(channels))
+        # Kept, because a halo would have every neighbouring tile labelled again.
+        terrain = tiles.keep(per_channel(self._terrain, bodies, seeds, *real))
+        kernel = partial(self._with_glow, [channel.scale for channel in channels])
+        halo_px = rays.ray_reach_px(self.glow_px) + blur_reach_px(self.sigma_px)
+        return tiles.keep(per_channel(kernel, terrain, pixels, halo_px=halo_px))
+
+    def _terrain(self, bodies: Array, seeds: Array, *real: Array) -> Array:
+        terrain: Array = np.stack(real) * np.uint8(rays.REAL)
+        if self.spares_all_channels:
+            terrain[:] = terrain.max(axis=0)
+        np.copyto(terrain, rays.BODY, where=bodies != 0)
+        np.copyto(terrain, rays.SEED, where=seeds)
+        return terrain
+
+    def _with_glow(self, scales: Sequence[Scale], terrain: Array, pixels: Array) -> Array:
+        if terrain[0].max() < rays.BODY:
+            return np.zeros_like(terrain)
+        blurred = (blur(*each, self.sigma_px) for each in zip(pixels, scales, strict=True))
+        planes = zip(terrain, blurred, strict=True)
+        return np.stack([rays.with_glow(*each, self.glow_px) for each in planes])
 
 
 def cleaned(tiles: Tiles, pixels: Raster, removed: Raster, indices: Sequence[int]) -> Raster:
@@ -100,24 +119,6 @@ def _all_seeds(surveys: Sequence[_Survey]) -> Array:
         y, x = (points - corner).T
         found.append(rays.seeds(_paint(y, x, (y.max() + 1, x.max() + 1))) + corner)
     return np.concatenate(found)
-
-
-def _terrain(bodies: Array, seeds: Array, *real: Array) -> Array:
-    terrain = np.stack(real) * np.uint8(rays.REAL)
-    np.copyto(terrain, rays.BODY, where=bodies != 0)
-    np.copyto(terrain, rays.SEED, where=seeds)
-    return terrain
-
-
-def _with_glow(
-    scales: Sequence[Scale], sigma_px: float, glow_px: int, terrain: Array, pixels: Array
-) -> Array:
-    if terrain[0].max() < rays.BODY:
-        return np.zeros_like(terrain)
-    planes = zip(terrain, pixels, scales, strict=True)
-    return np.stack(
-        [rays.with_glow(t, blur(p, scale, sigma_px), glow_px) for t, p, scale in planes]
-    )
 
 
 def _clean(indices: Sequence[int], pixels: Array, removed: Array) -> Array:

@@ -37,6 +37,8 @@ class Features:
     """(object, channel)."""
     gain: Array | None
     """How much smoothing raises `z`: near 0 unless noise is what the channels differ by."""
+    breadth: Array | None
+    """Like `z`, over every pair of a panel that has more than two channels."""
 
     @classmethod
     def of(cls, table: pd.DataFrame) -> "Features":
@@ -46,7 +48,9 @@ class Features:
         gain = None
         if "smooth_correlation" in table:
             gain = np.nan_to_num(_fisher(table["smooth_correlation"]) - z)
-        return cls(z, _log_sd(table), np.log(kurtosis).round(DECIMALS), gain)
+        pairs = table.filter(regex="^correlation_").fillna(0)
+        breadth = _fisher(pairs.mean(axis=1)) if pairs.shape[1] else None
+        return cls(z, _log_sd(table), np.log(kurtosis).round(DECIMALS), gain, breadth)
 
 
 def measure_candidates(

@@ -27,13 +27,14 @@ from tqdist.steps.autofluorescence.mixtures import Mixture
 KIND_COUNTS = range(3, 11)
 COLOUR_EMPHASES = (1, 2.5, 6)
 """A mixture of each size from each start votes, so that no one choice of either decides."""
-LEAST_SCORE = 0.35
+LIKELY_EMPHASIS = 5
+LEAST_SCORE = 0.3
 
 # Correlations, as inverse hyperbolic tangents.
 LEAST_Z, NOISY_Z, FAIR_Z, HIGH_Z = np.arctanh([0.46, 0.54, 0.83, 0.9])
 # Likeness to pigment is z plus this many times the gain from smoothing.
 GAIN_WEIGHT = 4
-LEAST_LIKENESS, SURE_LIKENESS, PERFECT_LIKENESS = 2.3, 3.2, 4.3
+LEAST_LIKENESS, SURE_LIKENESS, LIKELY_LIKENESS, PERFECT_LIKENESS = 2.3, 3.2, 3.7, 4.3
 SHARE_OF_SURE_LIKENESS, MOST_DEMANDED_LIKENESS = 0.6, 4.0
 # Spreads of the log ratio of two channels, between the objects of a kind.
 ONE_COLOUR, PIGMENT_COLOURS, CELL_COLOURS = 0.1, 0.15, 0.25
@@ -72,7 +73,7 @@ def classify(features: Features) -> Verdicts:
     z = features.z[eligible]
     points, traits = (each[eligible] for each in _coordinates(features))
     rows, weights = sample(points, traits[:, 1])
-    fits = _fit_all(points[rows], weights, colours=traits.shape[1] - 3)
+    fits = _fit_all(points[rows], weights, traits[rows])
     members = [fit.memberships(points[rows]) for fit in fits]
     kinds = [_describe(each * weights, traits[rows]) for each in members]
     likeness = _sure_likeness(members, kinds, weights, _of_one_colour(traits[rows], weights))
@@ -97,17 +98,21 @@ def _coordinates(features: Features) -> tuple[Array, Array]:
     if features.gain is not None:
         points.append(2 * features.gain)  # Doubled, it spreads about as much as the others.
         likeness = z + GAIN_WEIGHT * features.gain
+    if features.breadth is not None:
+        points.append(2 * features.breadth)
     traits = np.column_stack([z, likeness, contrast, colour])
     return np.column_stack(points).round(9), traits.round(9)
 
 
-def _fit_all(points: Array, weights: Array, *, colours: int) -> list[Mixture]:
+def _fit_all(points: Array, weights: Array, traits: Array) -> list[Mixture]:
     """Return a mixture for each start and, within it, each count of kinds."""
+    # In a sample, likely objects start apart, or a few dozen would be lost among all the cells.
+    likely = (traits[:, 0] > FAIR_Z) & (traits[:, 1] > LIKELY_LIKENESS) & (weights.max() > 1)
     fits = []
     for emphasis in COLOUR_EMPHASES:
-        stretch = np.ones(points.shape[1])
-        stretch[1 : 1 + colours] = emphasis
-        fits += mixtures.fit(points, weights, KIND_COUNTS, stretch)
+        guide = np.column_stack([points, LIKELY_EMPHASIS * likely])
+        guide[:, 1 : traits.shape[1] - 2] *= emphasis
+        fits += mixtures.fit(points, weights, KIND_COUNTS, guide)
     return fits
 
 

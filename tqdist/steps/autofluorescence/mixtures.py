@@ -63,14 +63,14 @@ class Mixture:
         return float(parameters * np.log(weights.sum()) - 2 * likelihood)
 
 
-def fit(points: Array, weights: Array, counts: Iterable[int], stretch: Array) -> list[Mixture]:
+def fit(points: Array, weights: Array, counts: Iterable[int], guide: Array) -> list[Mixture]:
     """Return a mixture for each count of components, by expectation-maximisation.
 
-    `stretch` scales each axis for the starting tree alone.
+    `guide` holds the coordinates that the starting tree is built on, one row for each point.
     """
     if len(points) == 1:
         return [Mixture.of(points, weights[None]) for _ in counts]
-    tree = ward(points * stretch)
+    tree = ward(guide)
     return [_refine(points, weights, fcluster(tree, count, "maxclust")) for count in counts]
 
 

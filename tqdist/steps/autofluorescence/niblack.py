@@ -63,7 +63,7 @@ def _convolve(padded: Array, low: float, gain: float, weights: Array) -> Array:
     taps = len(weights)
     levels = np.empty(padded.shape, np.float32)
     for y, x in np.ndindex(padded.shape):
-        level = (padded[y, x] - low) * gain
+        level = float((padded[y, x] - low) * gain)
         levels[y, x] = max(-MOST_LEVELS, min(level, MOST_LEVELS)) if np.isfinite(level) else 0
     blurred = np.empty((padded.shape[0] - taps + 1, padded.shape[1] - taps + 1), np.int32)
     for y in range(len(blurred)):
@@ -110,7 +110,7 @@ def _above_disc(levels: Array, bands: Array, radius_px: int) -> Array:
 
 @numba.njit(nogil=True, cache=True)
 def _extend(last: Array, new: Array, levels: Array) -> None:
-    total = squares = 0
+    total = squares = np.int64(0)
     for x in range(len(levels)):
         total += np.int64(levels[x])
         squares += np.int64(levels[x]) * np.int64(levels[x])

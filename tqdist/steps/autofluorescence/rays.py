@@ -25,7 +25,8 @@ def ray_reach_px(glow_px: int) -> int:
 def seeds(bodies: Array) -> Array:
     """Return the (seed, 2) y and x of each skeleton's ends, and of every 20th step from them."""
     skeleton = np.pad(skeletonize(bodies), 1)
-    return np.column_stack(np.divmod(_walk(skeleton), skeleton.shape[1])) - 1
+    y, x = np.divmod(_walk(skeleton), skeleton.shape[1])
+    return np.column_stack([y - 1, x - 1])
 
 
 def with_glow(terrain: Array, blurred: Array, glow_px: int) -> Array:
@@ -52,11 +53,12 @@ def _walk(skeleton: Array) -> Array:
     for place in places:
         if steps[place] < 0:  # A closed loop has no end, and starts from its first pixel.
             _spread(on, steps, around, [place])
-    return places[steps[places] % SEED_SPACING_PX == 0]
+    found: Array = places[steps[places] % SEED_SPACING_PX == 0]
+    return found
 
 
 @numba.njit(nogil=True, cache=True)
-def _spread(on: Array, steps: Array, around: Array, queue: list[int]) -> None:
+def _spread(on: Array, steps: Array, around: Array, queue: list[np.intp]) -> None:
     for place in queue:
         steps[place] = 0
     done = 0

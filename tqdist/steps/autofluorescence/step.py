@@ -15,7 +15,7 @@ from tqdist.image import ChannelRef, Image, ImageInfo
 from tqdist.raster import Raster
 from tqdist.steps.autofluorescence import kinds, paper
 from tqdist.steps.autofluorescence.candidates import Search
-from tqdist.steps.autofluorescence.cleaning import cleaned, removed_areas
+from tqdist.steps.autofluorescence.cleaning import Dilation, cleaned
 from tqdist.steps.autofluorescence.clusters import Verdicts
 from tqdist.steps.autofluorescence.features import Features, measure_candidates, refuse_copies
 from tqdist.steps.autofluorescence.panel import MOST_CHANNELS, chosen_channels
@@ -53,7 +53,8 @@ class Autofluorescence(Step):
     method: Literal["kinds", "paper", "cutoff"] = Field(
         "kinds",
         description="`kinds` removes only what behaves like pigment. `paper` removes the most "
-        "correlated k-means cluster, even from clean tissue. `cutoff` uses `min_correlation` alone.",
+        "correlated k-means cluster, even from clean tissue. "
+        "`cutoff` is `min_correlation` alone.",
     )
     k: int | None = Field(
         None, ge=2, le=100, description="Use the paper's k-means with this many clusters."
@@ -106,9 +107,8 @@ class Autofluorescence(Step):
         )
         _hint_if_doubtful(table, image.info.name, self.method)
         bodies = select(tiles, candidates, verdicts.autofluorescent)
-        areas = removed_areas(
-            tiles, bodies, channels, pixels, sigma_px=self.sigma_px, glow_px=self.glow_px
-        )
+        dilation = Dilation(self.sigma_px, self.glow_px, self.method != "paper")
+        areas = dilation.removed(tiles, bodies, channels, pixels)
         removed = tiles.map(partial(np.max, axis=0), areas, dtype=np.uint8)
         return Result(
             totals=[_totals(tiles, table, removed, image.info.pixel_area_um2)],

@@ -5,7 +5,6 @@ from functools import partial
 from math import isnan
 from typing import ClassVar, Literal, Self
 
-import numpy as np
 from pydantic import Field, model_validator
 
 from tqdist.errors import InputError
