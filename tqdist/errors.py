@@ -16,6 +16,10 @@ class InputError(TqdistError, ValueError):
     """One scan or file cannot be used as it is. Trying again would not help."""
 
 
+class MissingExtraError(InputError):
+    """A scan needs a library that is not installed. The next run tries it again."""
+
+
 class StoreError(TqdistError):
     """A store cannot be opened, written or trusted."""
 

@@ -1,5 +1,7 @@
 """One bad scan costs one scan, and a wrong request starts nothing."""
 
+import sys
+
 import numpy as np
 import pytest
 import tifffile
@@ -29,6 +31,16 @@ def test_a_truncated_scan_fails_alone_and_is_tried_again_when_it_changes(scans, 
         assert len(opened) == retry_failed
     write_section(scans / "s2.ome.tif", 1)
     assert tqdist.run([Bright()], scans, store).failures == []
+
+
+def test_a_scan_that_lacked_an_extra_is_tried_again_unasked(data, store, monkeypatch):
+    scan = data / "scans/czi/two_scenes.czi"
+    with monkeypatch.context() as patch:
+        for module in ("pylibCZIrw", "pylibCZIrw.czi"):
+            patch.setitem(sys.modules, module, None)
+        with pytest.raises(tqdist.ScansFailedError, match=r"pip install"):
+            tqdist.convert(scan, store)
+    assert len(tqdist.convert(scan, store)) == 2
 
 
 def test_an_unreadable_rescan_or_a_missing_scan_leaves_the_results(scans, store):

@@ -8,6 +8,9 @@ import typer
 
 from tqdist import __version__
 from tqdist.cli import demo, reading, running, service
+from tqdist.cli.fish_counts import fish_counts
+from tqdist.cli.simulate_autofluorescence import simulate_autofluorescence
+from tqdist.cli.simulate_fish import simulate_fish
 from tqdist.errors import BusyError, InputError, NotFoundError, RequestError, TqdistError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -24,8 +27,14 @@ for command in (
     reading.verify,
     service.sweep,
     service.serve,
+    fish_counts,
 ):
     app.command()(command)
+
+simulate = typer.Typer(no_args_is_help=True, help="Make scans whose truth is known.")
+simulate.command("autofluorescence")(simulate_autofluorescence)
+simulate.command("fish")(simulate_fish)
+app.add_typer(simulate, name="simulate")
 
 
 def _print_version(wanted: bool) -> None:

@@ -3,7 +3,7 @@
 import logging
 
 from tqdist import __version__
-from tqdist.errors import BusyError, InputError, StoppedError, TqdistError
+from tqdist.errors import BusyError, InputError, MissingExtraError, StoppedError, TqdistError
 from tqdist.runner.identity import stamps
 from tqdist.scans import Scan
 from tqdist.store.records import Failure, fingerprint
@@ -56,5 +56,7 @@ def failure_of(error: Exception, scan: Scan, image: str | None = None) -> Failur
     step, key = None, scan_key(scan)
     if isinstance(error, StepError):
         step, key, error = error.step, step_key(scan, error.key), error.error
-    lasting = key if isinstance(error, InputError) else None
-    return Failure(scan=scan, image=image, step=step, cause=cause_of(error), key=lasting)
+    lasts = isinstance(error, InputError) and not isinstance(error, MissingExtraError)
+    return Failure(
+        scan=scan, image=image, step=step, cause=cause_of(error), key=key if lasts else None
+    )

@@ -29,7 +29,7 @@ class Names:
 def _candidates(scan: Scan, scene: str | None) -> Iterator[str]:
     stem = _safe(f"{scan.stem}_{scene}" if scene else scan.stem)
     yield stem
-    if suffix := scan.name.removeprefix(scan.stem).strip(".").replace(".", "_"):
+    if suffix := scan.name.removeprefix(scan.stem).strip(".*").replace(".", "_"):
         yield _safe(f"{stem}_{suffix}")
     yield from (f"{stem}_{number}" for number in count(2))
 

@@ -6,7 +6,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
-from tqdist.errors import InputError
+from tqdist.errors import InputError, MissingExtraError
 from tqdist.location import Local
 from tqdist.scans.scan import Scan, ScanFile
 from tqdist.scans.streams import LocalCopy, open_stream
@@ -94,7 +94,7 @@ def import_extra(module: str, extra: str) -> Any:
     try:
         return import_module(module)
     except ImportError:
-        raise InputError(
+        raise MissingExtraError(
             f"this format needs the `{extra}` extra. In tqdist's source folder, "
             f'run: pip install ".[{extra}]"'
         ) from None

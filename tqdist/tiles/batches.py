@@ -14,13 +14,13 @@ HALO_PIXELS_PER_THREAD = 8 * 2048**2
 
 def is_one_tile(work: Pass) -> bool:
     """Return whether a pass is so small that building a graph would cost more than running it."""
-    return all(max(raster.shape[-2:]) <= work.chunk_px for raster, _ in _reached(work))
+    longest_px = max(max(raster.shape[-2:]) for raster, _ in _reached(work))
+    return all(longest_px <= each.chunk_px for each in _passes(work))
 
 
 def batches(work: Pass, threads: int) -> Iterator[Window]:
     """Yield windows of whole tiles that cover the image, each to be computed as one graph."""
-    reached = list(_reached(work))
-    passes = [work, *(raster.work for raster, _ in reached if isinstance(raster, Mapped))]
+    reached, passes = list(_reached(work)), _passes(work)
     finest_px = min(each.chunk_px for each in passes)
     shrinkage = max(factor for _, factor in reached)
     pixels = MOST_TILES_PER_GRAPH * finest_px**2
@@ -34,6 +34,10 @@ def batches(work: Pass, threads: int) -> Iterator[Window]:
     wanted = max(isqrt(tiles) if has_halo else tiles, ceil(strip_px / work.chunk_px))
     columns = min(wanted, ceil(work.bounds.x1 / work.chunk_px))
     return work.bounds.split(max(1, tiles // columns) * work.chunk_px, columns * work.chunk_px)
+
+
+def _passes(work: Pass) -> list[Pass]:
+    return [work, *(raster.work for raster, _ in _reached(work) if isinstance(raster, Mapped))]
 
 
 def _reached(work: Pass) -> Iterator[tuple[Raster, int]]:

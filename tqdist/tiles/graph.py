@@ -130,10 +130,11 @@ def as_dask(raster: Raster, window: Window, chunk_px: int) -> da.Array:
     if isinstance(raster, Shrunk):
         return _shrunk_as_dask(raster, window, chunk_px)
     # Whole tiles or strips of the source go to one task each, so that none is decoded twice.
-    width = _round_up(chunk_px, raster.grain[1])
-    height = _round_up(chunk_px**2 // max(chunk_px, min(width, window.shape[1])), raster.grain[0])
-    ys, xs = _grid(window.y0, window.y1, height), _grid(window.x0, window.x1, width)
-    blocks = [(_read, _Opaque(raster.reader(piece))) for piece in window.split(height, width)]
+    rows_px = max(1, chunk_px // max(1, min(raster.grain[1], window.shape[1]) // chunk_px))
+    ys = _snapped(_grid(window.y0, window.y1, rows_px), raster.grain[0])
+    xs = _snapped(_grid(window.x0, window.x1, chunk_px), raster.grain[1])
+    pieces = (Window(*y, *x) for y, x in product(pairwise(ys), pairwise(xs)))
+    blocks = [(_read, _Opaque(raster.reader(piece))) for piece in pieces]
     return _assemble(blocks, ((planes,), _lengths(ys), _lengths(xs)), raster.dtype)
 
 
@@ -166,6 +167,15 @@ def _edges(stops: tuple[int, int, int, int], chunk_px: int, halo_px: int) -> lis
 
 def _grid(start: int, stop: int, step: int) -> list[int]:
     return [start, *range(start // step * step + step, stop, step), stop]
+
+
+def _snapped(edges: list[int], grain_px: int) -> list[int]:
+    """Move the inner edges back to a whole grain.
+
+    Dask works from the last tile to the first, so this way only slivers wait for a neighbour.
+    """
+    inner = (max(edge // grain_px * grain_px, edges[0]) for edge in edges[:-1])
+    return sorted({edges[0], *inner, edges[-1]})
 
 
 def _lengths(edges: Sequence[int]) -> tuple[int, ...]:
