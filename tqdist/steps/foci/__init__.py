@@ -1,0 +1,1 @@
+"""Foci counting in thick tissue (Wadduwage et al., 2018)."""
