@@ -1,5 +1,6 @@
 """The `quadrats` step."""
 
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from math import nan
@@ -19,6 +20,8 @@ from tqdist.steps.spots.step import holds_spots
 from tqdist.tiles import Tiles
 from tqdist.tiles.measuring import measure
 
+logger = logging.getLogger(__name__)
+
 COUNTED_KINDS = ("spots", "nuclei", "objects")
 LEAST_SIDE_PX = 4
 MOST_SQUARES = 4_000_000
@@ -35,7 +38,9 @@ class Quadrats(Step):
 
     side_um: float = Field(100.0, gt=0, description="Side of a square.")
     channels: tuple[ChannelRef, ...] | None = Field(
-        None, min_length=1, description="Channels whose stained area is measured. By default, all."
+        None,
+        min_length=1,
+        description="Channels whose stained area is measured. By default, all but the nuclear one.",
     )
     thresholds: dict[ChannelRef, float] = Field(
         {},
@@ -58,7 +63,7 @@ class Quadrats(Step):
     def check(self, info: ImageInfo) -> None:
         """Refuse unknown channels, a missing pixel size, and squares of only a few pixels."""
         super().check(info)
-        for channel in (*self._channels(info), *self.thresholds):
+        for channel in (*self._markers(info), *self._nuclear(info), *self.thresholds):
             info.channel_index(channel)
         height_px, width_px = self._sides_px(info)
         squares = info.shape.y / height_px * info.shape.x / width_px
@@ -78,21 +83,27 @@ class Quadrats(Step):
         planes = image.channels(list(thresholds))
         stained = tiles.map(kernel, planes, dtype=np.uint8, planes=len(thresholds))
         sums = measure(tiles, grid, stained, names=list(thresholds), statistics=["sum"])
-        if self.nuclear_channel is not None:
-            sums["area_px"] = sums[f"sum_{info.channel_name(self.nuclear_channel)}"].astype(
-                np.int64
-            )
+        for name in self._nuclear(info):
+            sums["area_px"] = sums[f"sum_{name}"].astype(np.int64)
         least_px = self.min_tissue_fraction * np.prod(grid.sides_px)
         sums = sums[sums["area_px"] >= max(1, round(least_px, 6))].reset_index(drop=True)
+        if sums.empty:
+            logger.warning(
+                "%s has no square with enough tissue for %s. Lower `min_tissue_fraction`.",
+                *(info.name, self.name),
+            )
         grid = grid.only(sums["label"].to_numpy())
-        squares = _describe(grid, sums, list(thresholds), results, info.pixel_area_um2)
+        squares = _describe(grid, sums, self._markers(info), results, info.pixel_area_um2)
         spots = [name for name, result in results.items() if holds_spots(result)]
-        totals = list(_totals(squares, list(thresholds), spots))
+        totals = list(_totals(squares, self._markers(info), spots))
         return Result(totals, squares, grid, fitted={"thresholds": thresholds})
 
-    def _channels(self, info: ImageInfo) -> list[str]:
-        nuclear = () if self.nuclear_channel is None else (self.nuclear_channel,)
-        wanted = (*(self.channels or info.channel_names), *nuclear)
+    def _nuclear(self, info: ImageInfo) -> list[str]:
+        return [] if self.nuclear_channel is None else [info.channel_name(self.nuclear_channel)]
+
+    def _markers(self, info: ImageInfo) -> list[str]:
+        others = [name for name in info.channel_names if name not in self._nuclear(info)]
+        wanted = self.channels or others or info.channel_names
         return list(dict.fromkeys(map(info.channel_name, wanted)))
 
     def _sides_px(self, info: ImageInfo) -> tuple[float, float]:
@@ -103,7 +114,7 @@ class Quadrats(Step):
         given = {image.info.channel_name(each): level for each, level in self.thresholds.items()}
         return {
             name: given[name] if name in given else fit_threshold(image.channel(name), tiles)
-            for name in self._channels(image.info)
+            for name in dict.fromkeys(self._markers(image.info) + self._nuclear(image.info))
         }
 
 

@@ -24,6 +24,7 @@ LEAST_ROUNDNESS = 0.3
 """The least ratio of a peak's two curvatures. Fibres and the rims of cells fall below it."""
 
 _NEIGHBOURS = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
+_SPOT_BREADTH = 0.85  # At twice the scale, a spot that suits the filter keeps 0.64 of its height.
 _INTACT_RADIUS_PX = 4
 _PATCH_RADIUS_PX = 24
 
@@ -42,7 +43,8 @@ def find_peaks(plane: Array, sigma_px: float) -> pd.DataFrame:
     - `pit`: whether it is dark. Noise and texture make pits as often as peaks; a stain does not.
     - `height`: in counts, that of a Gaussian spot as sharply curved as the peak's flattest axis.
     - `snr`: the height in SDs of what the pixel noise nearby would give.
-    - `contrast`: the height over the typical depth of the pits nearby.
+    - `contrast`: the height over the typical depth of the pits nearby, marked down if the peak is
+      broader than a spot, as those of a texture are.
     """
     raw, surround_px = as_counts(plane), _surround_px(sigma_px)
     counts = fill_cleared(raw)
@@ -56,9 +58,9 @@ def find_peaks(plane: Array, sigma_px: float) -> pd.DataFrame:
     texture = np.sqrt(local_mean(np.minimum(most, 0) ** 2, surround_px))
     found = []
     for pit, shape in ((False, (least, most, broad[0])), (True, (-most, -least, -broad[1]))):
-        ys, xs, height = _round_summits(*shape, sigma_px)
+        ys, xs, height, breadth = _round_summits(*shape, sigma_px)
         snr = _snr(height, noise[ys, xs], skew[ys, xs], sigma_px)
-        contrast = height / np.maximum(texture[ys, xs], height / 1000)
+        contrast = height / np.maximum(texture[ys, xs], height / 1000) / breadth**2
         columns = {"y_px": ys, "x_px": xs, "height": height, "snr": snr, "contrast": contrast}
         kept = (snr >= LEAST_SNR) & ~beside_cleared[ys, xs]
         found.append(pd.DataFrame({**columns, "pit": pit})[kept])
@@ -111,12 +113,16 @@ def _despeckled(counts: Array) -> Array:
 
 def _round_summits(
     flattest: Array, sharpest: Array, broader: Array, sigma_px: float
-) -> tuple[Array, Array, Array]:
-    """Return the y, x and height of summits that are neither long nor far wider than a spot."""
+) -> tuple[Array, Array, Array, Array]:
+    """Return the y, x, height and breadth of summits that are neither long nor very broad.
+
+    Breadth is 1 for a spot, and more for a summit that is higher at twice the scale.
+    """
     ys, xs = summits(flattest, max(1.5, sigma_px))
     height = flattest[ys, xs]
     kept = (height >= LEAST_ROUNDNESS * sharpest[ys, xs]) & (broader[ys, xs] < 2 * height)
-    return ys[kept], xs[kept], height[kept]
+    ys, xs, height = ys[kept], xs[kept], height[kept]
+    return ys, xs, height, np.maximum(broader[ys, xs] / height / _SPOT_BREADTH, 1)
 
 
 def _pixel_noise(
@@ -133,7 +139,7 @@ def _pixel_noise(
     noise = np.maximum(noise, np.maximum(1e-4 * abs(mean), 0.5 if whole else 1e-18))
     # Noise that cannot fall far below its mean, as with a few photons, has a long upper tail.
     headroom = np.maximum(mean - local_min(steady, radius_px), noise / 30)
-    return noise, np.maximum(3 * noise / headroom - 1, 0)  # Normal noise has a headroom of 3 SD.
+    return noise, np.maximum(4 * noise / headroom - 1.3, 0)  # Normal noise has a headroom of 3 SD.
 
 
 def _deviation(plane: Array, radius_px: int) -> Array:

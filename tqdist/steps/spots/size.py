@@ -3,57 +3,58 @@
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from tqdist.raster import Array
-from tqdist.steps.spots.filters import as_counts
-from tqdist.steps.spots.peaks import curvatures, fill_cleared, find_peaks
+from tqdist.steps.spots.filters import as_counts, blur, laplacian
+from tqdist.steps.spots.peaks import fill_cleared, find_peaks
 from tqdist.steps.spots.threshold import choose_thresholds, merged, tally
 
 USUAL_SIGMA_PX = 1.5
 _PROBES_PX = (1.2, 2.2, 4.0)
-_SIGMAS_PX = 2 ** (np.arange(9) / 3)
+_SIGMAS_PX = 2 ** (np.arange(10) / 3)
 _ENOUGH_SPOTS = 5
+_CLEAR_CONTRAST = 30
 
 
 def fit_sigma_px(samples: Sequence[Array]) -> float:
     """Return the filter width, from 1 to about 6 px, that suits the spots in some (y, x) planes.
 
-    Spots are sought at a fine scale first, so that cells are not taken for them.
+    Spots are sought at a fine scale first, so that cells are not taken for them. Each votes for
+    its own width, and those that stand out most have most say.
     """
-    found: list[tuple[Array, Array, Array]] = []
-    for probe_px in _PROBES_PX:
+    found: list[pd.DataFrame] = []
+    for probe_px in _PROBES_PX if samples else ():
         found = max(found, _spots(samples, probe_px), key=_count)
         if _count(found) >= _ENOUGH_SPOTS:
             break
-    if not found:
+    else:  # A few doubtful peaks, after three tries, are chance.
+        found = [spots[spots["contrast"] > _CLEAR_CONTRAST] for spots in found]
+    votes = sum(map(_votes, samples, found), np.zeros(len(_SIGMAS_PX)))
+    votes[-1] = 0  # Still growing at the widest scale: part of something larger.
+    if not votes.any():
         return USUAL_SIGMA_PX
-    widths = np.concatenate([_widths_px(*each) for each in found])
-    low, high = np.percentile(widths, [25, 75], method="nearest")
+    near = abs(np.arange(len(votes)) - votes.argmax()) <= 1
     # A filter a little finer than the spots parts neighbours better, at almost no cost in noise.
-    return round(max(1.0, 0.9 * float(widths[(low <= widths) & (widths <= high)].mean())), 1)
+    return round(max(1.0, 0.9 * float(np.average(_SIGMAS_PX, weights=votes * near))), 1)
 
 
-def _spots(samples: Sequence[Array], sigma_px: float) -> list[tuple[Array, Array, Array]]:
-    """Return each sample that has spots, with their y and x."""
-    if not samples:
-        return []
+def _spots(samples: Sequence[Array], sigma_px: float) -> list[pd.DataFrame]:
     peaks = [find_peaks(sample, sigma_px) for sample in samples]
     area_px = sum(sample.size for sample in samples)
     thresholds = choose_thresholds(merged(map(tally, peaks)), area_px, sigma_px)
-    return [
-        (sample, spots["y_px"].to_numpy(), spots["x_px"].to_numpy())
-        for sample, spots in zip(samples, map(thresholds.passed, peaks), strict=True)
-        if len(spots)
-    ]
+    return [thresholds.passed(each) for each in peaks]
 
 
-def _count(found: list[tuple[Array, Array, Array]]) -> int:
-    return sum(len(ys) for _, ys, _ in found)
+def _count(found: list[pd.DataFrame]) -> int:
+    return sum(map(len, found))
 
 
-def _widths_px(sample: Array, ys: Array, xs: Array) -> Array:
-    """Return the scale at which each spot's curvature first peaks, which is its sigma."""
-    counts = fill_cleared(as_counts(sample))
-    heights = np.stack([np.add(*curvatures(counts, float(each)))[ys, xs] for each in _SIGMAS_PX])
+def _votes(sample: Array, spots: pd.DataFrame) -> Array:
+    """Return each scale's votes. A spot's sigma is where its scaled Laplacian first peaks."""
+    if spots.empty:
+        return np.zeros(len(_SIGMAS_PX))
+    counts, at = fill_cleared(as_counts(sample)), (spots["y_px"], spots["x_px"])
+    heights = [-laplacian(blur(counts, each))[at] * each**2 for each in _SIGMAS_PX]
     falling = np.diff(heights, axis=0, append=-np.inf) < 0
-    return np.asarray(_SIGMAS_PX[falling.argmax(axis=0)])
+    return np.bincount(falling.argmax(axis=0), spots["contrast"].clip(upper=100), len(_SIGMAS_PX))

@@ -13,6 +13,8 @@ FALSE_ALARM = 0.005
 """The chance that an image of pure noise, of any size, gives a spot."""
 PIT_SHARE = 0.02
 """How many pits may pass for each spot. Texture makes about as many false spots."""
+LEAST_CONTRAST = 6.0
+"""Even spots that are packed as closely as they can be told apart reach this."""
 CONTRAST_PER_SD = 4.0
 """On noise of any grain, `contrast` over this is rarer than a normal deviate."""
 
@@ -76,7 +78,7 @@ def _above_pits(peaks: pd.DataFrame) -> float:
     pits = _at_least(peaks.assign(count=peaks["count"] * peaks["pit"]), "contrast")
     well_above = np.interp(1.3 * spots.index, spots.index[::-1], spots[::-1]) if len(spots) else 0
     crowd = (spots >= 20) & (pits <= PIT_SHARE * spots) & (well_above >= 0.7 * spots)
-    return float(min(spots.index[crowd], default=np.inf))
+    return float(min(spots.index[crowd & (spots.index >= LEAST_CONTRAST)], default=np.inf))
 
 
 def _above_clutter(spots: pd.DataFrame, floor: Thresholds) -> float:
