@@ -78,7 +78,7 @@ class Search:
         least = max(self.contrast * abs(float(quartile)), quantum / 2)
         threshold = max(least, _noise_limit(noise, GLOW_SIGMA_PX))
         surface = glass_surface(smoothed, darkest, self.scanned, threshold / 2)
-        glow = self.scanned & (smoothed - surface > threshold)
+        glow = self._above(smoothed - surface, threshold, GLOW_SIGMA_PX)
         if (glass := self.scanned & ~glow).any():
             noise = max(noise, noise_sd(plane, glass, SPOT_SIGMA_PX))
         if self._is_textured(plane, glow, noise, least):
@@ -86,11 +86,15 @@ class Search:
         excess = smooth(plane, SPOT_SIGMA_PX) - surface
         # Noise near black is lopsided, so single spots need a wider berth.
         limit = max(2 * least, 1.3 * _noise_limit(noise, SPOT_SIGMA_PX))
-        # Mirroring at the edge leaves more noise there.
-        spots = self.scanned & (excess > np.where(rim(self.scanned, 1), 1.5 * limit, limit))
+        spots = self._above(excess, limit, SPOT_SIGMA_PX)
         fringe = _blurred_fringe(smoothed - surface, glow, self.blur_reach_px + 2 * GLOW_SIGMA_PX)
         spots &= ~_blurred_fringe(excess, spots, self.blur_reach_px)
         return np.asarray(spots | (glow & ~fringe))
+
+    def _above(self, excess: Array, limit: float, sigma_px: float) -> Array:
+        """Threshold a smoothed plane. Mirroring leaves more noise at the edge: ask more there."""
+        above, edge = self.scanned & (excess > limit), rim(self.scanned, sigma_px)
+        return touching(above, ~edge | (excess > 1.5 * limit))
 
     def _is_textured(self, plane: Array, found: Array, noise: float, least: float) -> bool:
         """Return whether what was not found has more detail than noise would give it."""
