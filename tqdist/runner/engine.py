@@ -3,9 +3,9 @@
 import logging
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from threading import BoundedSemaphore
+from threading import BoundedSemaphore, Event, Thread
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import cv2
@@ -32,14 +32,16 @@ logger = logging.getLogger(__name__)
 class Engine:
     """Threads or a cluster, shared by every image of a run and by the stacks of a sweep."""
 
-    def __init__(self, scheduler: Any, threads: int, client: "Client | None" = None) -> None:
+    def __init__(
+        self, scheduler: Any, threads: int, stopped: Event, client: "Client | None" = None
+    ) -> None:
         self.scheduler, self.threads, self.client = scheduler, threads, client
         self.images_at_once = min(threads * (2 if client else 1), MOST_IMAGES_AT_ONCE)
         """How many images keep the workers busy."""
         self._images = BoundedSemaphore(self.images_at_once)
         # At least two large images at a time: one fills the gaps between the other's graphs.
         self._graphs = BoundedSemaphore(max(2, threads // THREADS_PER_GRAPH))
-        self._stopped = False
+        self._stopped = stopped
 
     def run(self, work: Callable[[Tiles], T], chunk_px: int, *, is_one_tile: bool) -> T:
         """Do an image's work: as one task if it is one tile, or else from here, tile by tile."""
@@ -50,10 +52,6 @@ class Engine:
                 return work(Tiles(chunk_px))
             done: T = self.client.submit(work, Tiles(chunk_px), pure=False).result()
             return done
-
-    def stop(self) -> None:
-        """Refuse further work."""
-        self._stopped = True
 
     @contextmanager
     def _while_running(self) -> Iterator[None]:
@@ -66,7 +64,7 @@ class Engine:
             raise
 
     def _require_running(self) -> None:
-        if self._stopped:
+        if self._stopped.is_set():
             raise StoppedError("The run was interrupted.")
         if self.client and self.client.status != "running":
             raise StoppedError(
@@ -75,23 +73,29 @@ class Engine:
 
 
 @contextmanager
-def start_engine(options: Options) -> Iterator[Engine]:
-    """Start or join what the options name, and stop or leave it afterwards."""
-    workers = options.workers or CPU_COUNT
+def start_engine(options: Options, stopped: Event | None = None) -> Iterator[Engine]:
+    """Start or join what the options name, and stop or leave it afterwards.
+
+    Another thread may set `stopped`, which ends any wait for workers and refuses further work.
+    """
+    workers, stopped = options.workers or CPU_COUNT, stopped or Event()
     with ExitStack() as stack:
         if options.cluster is None:
             stack.callback(cv2.setNumThreads, cv2.getNumThreads())
             use_one_thread()
             pool = ThreadPoolExecutor(workers, thread_name_prefix="tqdist-tile")
             stack.callback(pool.shutdown, cancel_futures=True)
-            engine = Engine(partial(dask.threaded.get, pool=pool), workers)
+            engine = Engine(partial(dask.threaded.get, pool=pool), workers, stopped)
         else:
             is_local = options.cluster == "local"
             address = stack.enter_context(local_cluster(workers)) if is_local else options.cluster
             client = stack.enter_context(connect(address))
             # A cluster that is still growing is fed as if it had the `workers` that are expected.
-            engine = Engine(client, max(_await_threads(client), options.workers or 0), client)
-        stack.callback(engine.stop)
+            threads = max(_await_threads(client, stopped), options.workers or 0)
+            # One hung worker would never answer, and must not hold up the run.
+            Thread(target=_use_one_thread_in_workers, args=(client,), daemon=True).start()
+            engine = Engine(client, threads, stopped, client)
+        stack.callback(stopped.set)
         yield engine
 
 
@@ -129,12 +133,25 @@ def connect(address: "str | LocalCluster") -> "Client":
         ) from None
 
 
-def _await_threads(client: "Client") -> int:
-    if not client.nthreads():
-        logger.info("Waiting for the cluster's first worker.")
-        try:
-            client.wait_for_workers(1, timeout=WORKER_TIMEOUT_S)
-        except TimeoutError:
-            raise RequestError(f"No worker joined the cluster in {WORKER_TIMEOUT_S} s.") from None
-    client.run(use_one_thread)
-    return int(sum(client.nthreads().values()))
+def _await_threads(client: "Client", stopped: Event) -> int:
+    for waited_s in range(WORKER_TIMEOUT_S):
+        if threads := sum(client.nthreads().values()):
+            return int(threads)
+        if waited_s == 0:
+            logger.info("Waiting for the cluster's first worker.")
+        if stopped.wait(1):
+            raise StoppedError("The run was interrupted.")
+    raise RequestError(f"No worker joined the cluster in {WORKER_TIMEOUT_S} s.")
+
+
+def _use_one_thread_in_workers(client: "Client") -> None:
+    from distributed import WorkerPlugin
+
+    class OneThread(WorkerPlugin):
+        idempotent = True
+
+        def setup(self, worker: Any) -> None:
+            use_one_thread()
+
+    with suppress(Exception):  # It is only for speed, and the client may have closed meanwhile.
+        client.register_plugin(OneThread(), "tqdist-one-thread")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, as_completed, wait
 from contextlib import ExitStack
 from contextvars import copy_context
-from threading import Lock
+from threading import Event, Lock
 from typing import TypeVar
 
 from tqdist.errors import RequestError, StoppedError
@@ -21,25 +21,30 @@ class LazyEngine:
     def __init__(self, options: Options) -> None:
         self._options, self._stack, self._lock = options, ExitStack(), Lock()
         self._engine: Engine | None = None
-        self._refusal: str | None = None
+        self._stopped, self._cause = Event(), "The sweep was interrupted."
 
     def get(self) -> Engine:
         """Return the engine, or raise StoppedError if there can be none."""
         with self._lock:
-            if not self._engine and not self._refusal:
-                try:
-                    self._engine = self._stack.enter_context(start_engine(self._options))
-                except RequestError as error:  # This is no stack's fault, so it ends the sweep.
-                    self._refusal = str(error)
-            if self._refusal or not self._engine:
-                raise StoppedError(self._refusal)
+            if self._stopped.is_set():
+                raise StoppedError(self._cause)
+            if not self._engine:
+                self._engine = self._start()
             return self._engine
 
     def close(self) -> None:
         """Stop the engine, and with it all work."""
+        self._stopped.set()
         with self._lock:
-            self._refusal = "The sweep was interrupted."
             self._stack.close()
+
+    def _start(self) -> Engine:
+        try:
+            return self._stack.enter_context(start_engine(self._options, self._stopped))
+        except (RequestError, OSError) as error:  # This is no stack's fault, so it ends the sweep.
+            self._cause = str(error)
+            self._stopped.set()
+            raise StoppedError(self._cause) from None
 
 
 def bounded_map(
