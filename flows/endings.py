@@ -9,16 +9,12 @@ from prefect.client.schemas.objects import State
 from prefect.runtime import flow_run
 from prefect.states import Cancelled, Failed
 
-from tqdist.errors import BusyError, StoppedError
+from tqdist.errors import BusyError, CancelledError
 from tqdist.runner.failures import cause_of
 
 
-class _CancelledError(StoppedError):
-    """Someone cancelled the run in the UI."""
-
-
 def stop_if_cancelled() -> None:
-    """Raise StoppedError if the running flow, or the sweep that it is part of, was cancelled.
+    """Raise CancelledError if the running flow, or the sweep that it is part of, was cancelled.
 
     Prefect itself stops only the runs that it started, not those from the command line.
     """
@@ -26,12 +22,12 @@ def stop_if_cancelled() -> None:
         for run_id in filter(None, (flow_run.id, flow_run.parent_flow_run_id)):
             state = client.read_flow_run(run_id).state
             if state and (state.is_cancelling() or state.is_cancelled()):
-                raise _CancelledError("The run was cancelled. What was finished is kept.")
+                raise CancelledError("The run was cancelled. What was finished is kept.")
 
 
 def ended_by(error: Exception) -> State[Any]:
     """Return a state that gives the cause without a traceback. Calling the flow raises it."""
     if isinstance(error, BusyError):
         return Cancelled(name="Skipped", message=str(error), data=error)
-    ending = Cancelled if isinstance(error, _CancelledError) else Failed
+    ending = Cancelled if isinstance(error, CancelledError) else Failed
     return ending(message=cause_of(error), data=error)

@@ -32,6 +32,10 @@ class StoppedError(TqdistError):
     """The run was interrupted, or lost its cluster. The same command finishes the job."""
 
 
+class CancelledError(StoppedError):
+    """Someone stopped the run."""
+
+
 class ScansFailedError(TqdistError):
     """Some scans failed. The rest are done, and can be read from the store."""
 

@@ -12,7 +12,7 @@ import cv2
 import dask.threaded
 from dask.system import CPU_COUNT
 
-from tqdist.errors import RequestError, StoppedError
+from tqdist.errors import CancelledError, RequestError, StoppedError
 from tqdist.runner.request import Options
 from tqdist.tiles import Tiles
 
@@ -41,7 +41,7 @@ class Engine:
         self._images = BoundedSemaphore(self.images_at_once)
         # At least two large images at a time: one fills the gaps between the other's graphs.
         self._graphs = BoundedSemaphore(max(2, threads // THREADS_PER_GRAPH))
-        self._stopped = stopped
+        self.stopped = stopped
 
     def run(self, work: Callable[[Tiles], T], chunk_px: int, *, is_one_tile: bool) -> T:
         """Do an image's work: as one task if it is one tile, or else from here, tile by tile."""
@@ -64,8 +64,8 @@ class Engine:
             raise
 
     def _require_running(self) -> None:
-        if self._stopped.is_set():
-            raise StoppedError("The run was interrupted.")
+        if self.stopped.is_set():
+            raise CancelledError("The run was interrupted.")
         if self.client and self.client.status != "running":
             raise StoppedError(
                 "The Dask scheduler has gone. What was finished is kept: run again for the rest."
@@ -140,7 +140,7 @@ def _await_threads(client: "Client", stopped: Event) -> int:
         if waited_s == 0:
             logger.info("Waiting for the cluster's first worker.")
         if stopped.wait(1):
-            raise StoppedError("The run was interrupted.")
+            raise CancelledError("The run was interrupted.")
     raise RequestError(f"No worker joined the cluster in {WORKER_TIMEOUT_S} s.")
 
 

@@ -148,7 +148,8 @@ def _run_jobs(
     """Run a bounded number of jobs at a time, and yield the failures by image."""
     pool = ThreadPoolExecutor(engine.images_at_once, thread_name_prefix="tqdist-image")
     chunk_px, stopped = plan.request.options.chunk_px, Event()
-    stack.callback(pool.shutdown, wait=False, cancel_futures=True)
+    # Jobs under way are waited for only if the engine has stopped, since they then end at once.
+    stack.callback(lambda: pool.shutdown(wait=engine.stopped.is_set(), cancel_futures=True))
     stack.callback(stopped.set)
 
     def work(job: Job) -> None:
