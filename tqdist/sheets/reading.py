@@ -92,7 +92,7 @@ def _worksheets(path: Path) -> dict[str, list[list[Cell]]]:
     try:
         with CalamineWorkbook.from_path(path) as book:
             for title in book.sheet_names:
-                page = book.get_sheet_by_name(title)
+                page = book.get_sheet_by_name(title, load_merged_cells=False)
                 if page.total_height * page.total_width > MOST_WORKBOOK_CELLS:
                     raise InputError(f"{path}: {title!r} is too large. Save its table as CSV.")
                 if rows := page.to_python(skip_empty_area=False):

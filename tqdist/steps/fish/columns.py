@@ -89,8 +89,8 @@ def _find(sheet: Sheet, others: Sequence[str]) -> list[str]:
 
 def _may_name_a_probe(heading: str) -> bool:
     named = words(heading)
-    is_dye = heading.isdigit()  # Such as 488.
-    return is_dye or not (
+    is_code = bool(named) and all(map(str.isdigit, named))  # Such as 488, or 13/21.
+    return is_code or not (
         all(map(_BOOKKEEPING.fullmatch, named))
         or any(map(_NOT_A_COUNT.fullmatch, named))
         or named in _TOTALS

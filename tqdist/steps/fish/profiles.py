@@ -6,11 +6,12 @@ from math import ceil, pi, sqrt
 import numpy as np
 import pandas as pd
 
-from tqdist.raster import Array, Raster
+from tqdist.raster import Array, Raster, Window
 from tqdist.steps.fish import outlines
 from tqdist.steps.fish.outlines import Stain
 from tqdist.steps.spots.distances import depth_px
 from tqdist.steps.spots.filters import as_counts, blur, blur_reach_px
+from tqdist.steps.spots.samples import noise_sd
 from tqdist.tiles import Tile, Tiles
 from tqdist.tiles.histograms import Histogram, histogram
 from tqdist.tiles.labelling import label
@@ -20,7 +21,9 @@ from tqdist.tiles.renumbering import in_raster_order
 SURVEY_BLUR_PX = 1.5
 LARGEST_RADIUS_UM, LARGEST_RADIUS_PX = 15, 128
 SMALLEST_RADIUS_PX = 4.5
-"""Thresholded noise makes blobs up to about this size, and no spot can be counted in less."""
+"""No spot can be counted in a smaller nucleus."""
+LEAST_CONTRAST = 0.5
+"""In SDs of the pixel noise. Splitting blurred noise in two gives half of this."""
 SMALLEST_PROFILE, LARGEST_HOLE = 0.04, 0.1
 """Areas, as shares of the usual profile's."""
 
@@ -30,6 +33,10 @@ def levelled(
 ) -> tuple[Raster, Stain | None]:
     """Return a nuclear channel without its uneven background, and its survey."""
     if (rough := _survey(tiles, plane, pixel_size_um)) is None:
+        return plane, None
+    whole = Window.covering(plane.shape)
+    middle = Window(whole.y1 // 2, whole.y1 // 2, whole.x1 // 2, whole.x1 // 2).grow(256)
+    if rough.nuclear - rough.background < LEAST_CONTRAST * noise_sd(plane.read(middle.clip(whole))):
         return plane, None
     kernel, halo_px = partial(outlines.level, stain=rough), outlines.level_reach_px(rough)
     level = tiles.keep(tiles.map(kernel, plane, dtype=np.float32, halo_px=halo_px))

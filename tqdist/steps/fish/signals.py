@@ -11,15 +11,18 @@ from scipy.spatial import KDTree
 
 from tqdist.raster import Array, Raster, Window
 from tqdist.steps.spots.distances import grow
-from tqdist.steps.spots.filters import as_counts, blur
-from tqdist.steps.spots.peaks import curvatures, find_peaks, peaks_reach_px
+from tqdist.steps.spots.filters import as_counts, blur, curvatures
+from tqdist.steps.spots.peaks import find_peaks, peaks_reach_px
 from tqdist.steps.spots.size import fit_sigma_px
-from tqdist.steps.spots.threshold import choose_thresholds, merged, tally
+from tqdist.steps.spots.threshold import Thresholds, choose_thresholds, merged, tally
 from tqdist.tiles import Tile, Tiles
 
 SAMPLED_NUCLEI = 40
+WIDEST_SPOT = 1 / 16
+"""In nuclear radii. Without spots to go by, the fit would settle on the background's texture."""
 FAINTEST, LIKELIEST_CUT, BRIGHTEST_CUT = 0.22, 0.35, 0.6
 """Where the line between precipitate and spots may fall, as shares of the usual spot's height."""
+LENIENCE = 0.7
 MOST_BORDERLINE = 2
 """Borderline peaks per spot. Clear probes have under a half, and empty channels over five."""
 GREY_SHARE = 0.3
@@ -63,7 +66,9 @@ def spot_sigma_px(planes: Raster, profiles: pd.DataFrame) -> float:
         for y, x, area in chosen[["y_px", "x_px", "area_px"]].to_numpy()
     ]
     whole = Window.covering(planes.shape)
-    return fit_sigma_px([_lit(planes.read(window.clip(whole))[0]) for window in windows])
+    fitted_px = fit_sigma_px([_lit(planes.read(window.clip(whole))[0]) for window in windows])
+    radius_px = (large["area_px"].median() / np.pi) ** 0.5
+    return min(fitted_px, round(max(1.0, float(radius_px) * WIDEST_SPOT), 1))
 
 
 def find_signals(
@@ -87,7 +92,9 @@ def find_signals(
     if min_height is None:
         heights, all_heights = (each["height"].to_numpy(float) for each in (peaks, candidates))
         min_height = precipitate_cut(heights, all_heights, len(profiles))
-    spots = peaks.loc[peaks["height"] >= min_height, ["y_px", "x_px", "height", "nucleus"]]
+    # A peak as high as a spot has less to prove: a bright neighbour may have cost it contrast.
+    spots = Thresholds(floor.snr, LENIENCE * floor.contrast, min_height).passed(candidates)
+    spots = spots[["y_px", "x_px", "height", "nucleus"]]
     possible, sure = candidates["height"] > min_height / 1.1, spots["height"] > min_height * 1.1
     borderline = int(possible.sum() - sure.sum()) if min_height else 0
     return Signals(spots.sort_values(["y_px", "x_px"]), sigma_px, min_height, borderline)

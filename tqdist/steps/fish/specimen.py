@@ -12,7 +12,6 @@ from tqdist.steps.fish.fractions import why_impossible
 
 NUCLEAR_CHANNEL = "DAPI"
 MOST_VOXELS = 2e9
-COVERED_SHARE = 0.3
 Z_STEP_UM = 0.5
 
 
@@ -27,6 +26,7 @@ class Section(Frozen):
     thickness_um: PositiveFloat = 3.0
     population: Literal["all", "avg", "centre", "uncut"] = "all"
     overlap: float = Field(1 / 3, ge=0, le=1, description="Chance of lying on another nucleus.")
+    crowding: float = Field(0.3, gt=0, le=0.8, description="Share that full discs would cover.")
     pixel_size_um: PositiveFloat = 0.2
     stain_axial_blur_um: PositiveFloat = Field(0.45, description="More makes thin caps fainter.")
     spot_sigma_um: PositiveFloat = 0.24
@@ -49,7 +49,7 @@ class Section(Frozen):
     @property
     def side_px(self) -> int:
         """The height and width of the field."""
-        side_um = sqrt(self.nuclei * np.pi / COVERED_SHARE) * self.radius_um
+        side_um = sqrt(self.nuclei * np.pi / self.crowding) * self.radius_um
         return ceil(side_um / self.pixel_size_um)
 
     @property
