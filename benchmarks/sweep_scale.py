@@ -1,0 +1,111 @@
+"""How a sweep grows from 1,000 to 10,000 scans, and what one large slide costs it.
+
+    python benchmarks/sweep_scale.py [scans|slide]
+
+The small scans are 32 px squares, 100 to a stack, so that only the bookkeeping is measured.
+The slide is a synthetic JPEG-tiled TIFF from ../shared/bench, run through the focus recipe.
+"""
+
+import sys
+from collections import Counter
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
+
+import psutil
+from measure import Cost, cost_of
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from tests.servers import DaskScheduler, DaskWorker
+from tests.service.archives import Lab, files_under
+from tqdist.location import Local
+
+MAKE_SLIDE = Path(__file__).resolve().parents[2] / "shared" / "bench" / "make_slide.py"
+SCANS_PER_STACK = 100
+SLIDE_PX = (20_000, 24_000)
+
+
+def command(*arguments: object) -> Cost:
+    """Run tqdist from a small process: a child's peak memory starts at its parent's."""
+    measure = f"import sys; sys.path[0] = {str(Path(__file__).parent)!r}; import measure"
+    report = "print(*measure.cost_of('-m', 'tqdist', *sys.argv[1:])[:3])"
+    return Cost(*map(float, cost_of("-c", f"{measure}; {report}", *arguments).output.split()), "")
+
+
+def sweep(lab: Lab) -> Cost:
+    """Sweep with the command."""
+    return command("sweep", lab.file)
+
+
+def idle_counts(lab: Lab) -> tuple[int, int]:
+    """Return how many scans a sweep opens, and how many requests it makes of the stores."""
+    counts = Counter()
+
+    def counted(method):
+        def call(location, *arguments):
+            counts["requests"] += location.url.startswith(str(lab.stores))
+            return method(location, *arguments)
+
+        return call
+
+    def audit(event, arguments):
+        counts["opened"] += event == "open" and str(arguments[0]).startswith(str(lab.scans))
+
+    sys.addaudithook(audit)
+    with ExitStack() as stack:
+        for name in ("read", "write", "create", "stat", "list", "remove"):
+            stack.enter_context(patch.object(Local, name, counted(getattr(Local, name))))
+        lab.sweep()
+    return counts["opened"], counts["requests"]
+
+
+def many_scans(folder: Path) -> None:
+    """Print the cost of a first sweep, an idle one and `status`, at two sizes."""
+    print("| scans | stacks | first sweep | idle sweep | scans opened | requests | status |")
+    print("|---|---|---|---|---|---|---|")
+    for stacks, each in ((1, 1), (10, SCANS_PER_STACK), (100, SCANS_PER_STACK)):
+        lab = Lab(folder / str(stacks), recipe="project", keep="overview")
+        lab.add(*(f"{stack}/{n}.tif" for stack in range(stacks) for n in range(each)), side_px=32)
+        costs = sweep(lab), sweep(lab), command("status", lab.stores)
+        assert len(lab.open().table("project")) == stacks * each
+        first, idle, status = (f"{cost.cpu_s:.1f} s, {cost.peak_mb:.0f} MB" for cost in costs)
+        row = f"{stacks * each:,}", stacks, first, idle, *idle_counts(lab), status
+        print("|", " | ".join(map(str, row)), "|", flush=True)
+
+
+def one_slide(folder: Path) -> None:
+    """Print each process's share of a slide on a cluster, and what its store holds."""
+    with DaskScheduler(folder) as scheduler, DaskWorker(folder, scheduler) as worker:
+        servers = [psutil.Process(each.process.pid) for each in (worker, scheduler)]
+        # The first slide warms the worker, and the second measures the sweep's start-up.
+        for name, size in (("warm", (3000, 3000)), ("small", (256, 256)), ("large", SLIDE_PX)):
+            lab = Lab(folder / name, recipe="focus", keep="overview", cluster=scheduler.address)
+            (lab.scans / "a").mkdir(parents=True)
+            cost_of(MAKE_SLIDE, "rgb", slide := lab.scans / "a/slide.tif", "--size", *size)
+            before = [sum(each.cpu_times()[:2]) for each in servers]
+            cost = sweep(lab)
+            if name == "small":
+                start_up_s = cost.cpu_s
+        worker_s, scheduler_s = (
+            sum(each.cpu_times()[:2]) - was for each, was in zip(servers, before, strict=True)
+        )
+    image = lab.stores / "a.zarr/slide"
+    shards = sum("c" in file.relative_to(image).parts for file in files_under(image))
+    sizes = [file.stat().st_size for file in files_under(image)]
+    print("| gigapixels | scan MB | worker s | scheduler s | sweep s | store MB | files | shards |")
+    print("|---|---|---|---|---|---|---|---|")
+    print(
+        f"| {SLIDE_PX[0] * SLIDE_PX[1] / 1e9:.2f} | {slide.stat().st_size / 1e6:.1f} "
+        f"| {worker_s:.1f} | {scheduler_s:.1f} | {cost.cpu_s - start_up_s:.1f} "
+        f"| {sum(sizes) / 1e6:.1f} | {len(sizes)} | {shards} |"
+    )
+
+
+if __name__ == "__main__":
+    for word, measure in (("scans", many_scans), ("slide", one_slide)):
+        if word in (sys.argv[1:] or [word]):
+            with TemporaryDirectory() as temporary:
+                measure(Path(temporary))
+            print()

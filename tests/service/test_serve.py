@@ -1,0 +1,199 @@
+"""`tqdist serve`, with a real Prefect server, Dask processes, an S3 server and a browser."""
+
+import signal
+import socket
+import subprocess
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
+
+import httpx
+import psutil
+import pytest
+
+import tqdist
+from tests.labs import assert_same, command, contents, tqdist_process
+from tests.servers import DaskScheduler, S3Server, answers, wait_until
+from tests.service.archives import Lab, write_slide
+from tests.service.serving import Served, dask_tls, is_gone
+from tqdist.location import Location
+from tqdist.runner.serve.addresses import Listening, choose_port, require_protection, ui_address
+
+LOGIN = ("facility", "prefect-password")
+
+
+@pytest.fixture(scope="module")
+def served(s3_server, tmp_path_factory):
+    """A service with a password and TLS, whose stores are on S3, and whose schedule is off."""
+    folder = tmp_path_factory.mktemp("served")
+    stores = f"s3://{S3Server.BUCKET}/{folder.name}"
+    lab = Lab(folder, recipe="focus", stores=stores, schedule="* * * * *")
+    lab.add("first/1.tif")
+    settings = dask_tls(folder) | {"PREFECT_SERVER_API_AUTH_STRING": ":".join(LOGIN)}
+    with Served(lab, s3_server.environment | settings, LOGIN) as running:
+        running.set_schedule(active=False)
+        yield running
+
+
+def assert_like_a_clean_run(served, stack, tmp_path):
+    tqdist.run("focus", served.lab.scans / stack, tmp_path / "clean.zarr", workers=1)
+    assert_same(contents(served.lab.open()[stack].location), contents(tmp_path / "clean.zarr"))
+
+
+def test_it_listens_on_loopback_alone_behind_its_password_and_tls(served):
+    wait_until(lambda: served.spawned_by("dask worker"), "the workers")
+    sockets = [each for process in served.processes() for each in process.net_connections()]
+    assert {each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
+    assert httpx.post(f"{served.ui}/api/flows/filter").status_code == 401
+    assert served.addresses["Dask scheduler"].startswith("tls://")
+    assert answers(served.addresses["Dask dashboard"])
+    server = served.part("server start")[0].environ()
+    assert (server["PREFECT_SERVER_ANALYTICS_ENABLED"], server["DO_NOT_TRACK"]) == ("false", "1")
+    second = tqdist_process("serve", served.lab.file)
+    assert (second.returncode, "Another `tqdist serve`" in second.stderr) == (2, True)
+
+
+def test_a_dropped_scan_is_processed_by_the_next_scheduled_run_and_shows_in_the_ui(served, page):
+    served.lab.add("mice/brain {42}/section 7.tif")
+    served.set_schedule(active=True)
+    run = served.run_named("mice/brain {42}", "COMPLETED")
+    served.set_schedule(active=False)
+    wanted = {"flow_runs": {"id": {"any_": [run["id"]]}}}
+    artifacts = {each["type"]: each for each in served.call("artifacts/filter", **wanted)}
+    assert artifacts["progress"]["data"] == 100
+
+    page.goto(served.ui)
+    page.locator("input[type=password]").fill(":".join(LOGIN))
+    page.keyboard.press("Enter")
+    page.get_by_role("link", name="Runs", exact=True).click()
+    page.get_by_role("link", name="mice/brain {42}").first.click()
+    page.get_by_text("Completed").first.wait_for()
+    page.goto(f"{served.ui}/v2/artifacts/artifact/{artifacts['markdown']['id']}")
+    page.get_by_role("cell", name="section 7").first.wait_for()
+    page.goto(f"{served.ui}/v2/deployments/deployment/{served.deployment('tqdist-run')['id']}/run")
+    page.get_by_text("A built-in recipe or step").first.wait_for()
+    page.get_by_text("Side of a pixel in µm").first.wait_for()
+
+
+def test_sweeps_do_not_overlap_and_cancelling_one_stops_its_work(served, s3):
+    served.lab.add(*(f"cancelled/{number}.tif" for number in range(6)))
+    with served.workers_stalled():
+        run = served.start()
+        stack = served.run_named("cancelled", "RUNNING")
+        assert "concurrency limit" in served.ending(served.start())["message"]
+        (process,) = served.spawned_by("flows.schedule")
+        served.cancel(run)
+        assert served.ending(run)["type"] == "CANCELLED"
+        wait_until(lambda: is_gone(process), "the run's process to end", 60)
+    assert served.ending(stack)["type"] == "CANCELLED"
+    assert len(served.lab.open()["cancelled"]) < 6
+    assert not served.lab.open()["cancelled"].failures
+
+
+def test_a_killed_run_is_crashed_and_the_service_outlives_its_cluster(served, s3, tmp_path):
+    served.lab.add("killed/1.tif", "killed/2.tif")
+    with served.workers_stalled():
+        run = served.start()
+        stack = served.run_named("killed", "RUNNING")
+        served.spawned_by("flows.schedule")[0].kill()
+        assert served.ending(run)["type"] == served.ending(stack)["type"] == "CRASHED"
+        for words in ("dask scheduler", "dask worker"):
+            served.part(words)[0].kill()
+    wait_until(lambda: "scheduler stopped" in served.log.read_text(), "it to be noticed")
+    wait_until(lambda: answers(served.addresses["Dask dashboard"]), "a new scheduler")
+    assert served.ending(served.start())["type"] == "COMPLETED"
+    assert_like_a_clean_run(served, "killed", tmp_path)
+
+
+def test_the_prefect_server_is_killed_during_a_sweep(served, s3, tmp_path):
+    served.lab.add(*(f"unseen/{number}.tif" for number in range(3)))
+    with served.workers_stalled():
+        run = served.start()
+        served.run_named("unseen", "RUNNING")
+        served.part("server start")[0].kill()
+    assert served.ending(run)["type"] == "COMPLETED"
+    assert_like_a_clean_run(served, "unseen", tmp_path)
+
+
+def test_a_recipe_runs_by_hand_and_no_credential_is_kept_anywhere(served, s3, tmp_path):
+    write_slide(tmp_path / "1.tif")
+    form = {"recipe": "tissue", "scans": [str(tmp_path / "1.tif")], "store": f"{s3}/hand.zarr"}
+    assert served.ending(served.start("tqdist-run", **form))["type"] == "COMPLETED"
+    assert len(tqdist.open(form["store"]).table("tissue")) == 1
+
+    client = {"PREFECT_API_URL": f"{served.ui}/api", "PREFECT_API_AUTH_STRING": ":".join(LOGIN)}
+    environment = served.environment | client | {"PREFECT_HOME": str(tmp_path / "home")}
+    files = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with ThreadingHTTPServer(("127.0.0.1", 0), files) as web:
+        Thread(target=web.serve_forever, daemon=True).start()
+        url = f"http://me:web-password@127.0.0.1:{web.server_port}/1.tif?token=url-signature"
+        signed = tqdist_process("convert", url, "-o", f"{s3}/web.zarr", env=environment)
+        web.shutdown()
+    wrong = environment | {"AWS_SECRET_ACCESS_KEY": "mistyped-secret-key"}
+    refused = tqdist_process("sweep", served.lab.file, env=wrong)
+    assert (signed.returncode, refused.returncode, "Traceback" in refused.stderr) == (0, 2, False)
+
+    state = served.lab.folder / ".service.state"
+    kept = [served.log, *state.glob("*.log"), *state.glob("prefect.db*")]
+    texts = [file.read_bytes() for file in kept] + [(signed.stderr + refused.stderr).encode()]
+    for root in map(Location.of, (s3, served.lab.keys["stores"])):
+        texts += [(root / each.name).read() for each in root.walk() if ".json" in each.name]
+    assert any(b"/web.zarr" in text for text in texts[1 : len(kept)])
+    for secret in ("access-key", "secret-key", "prefect-password", "web-password", "url-signature"):
+        assert not [text for text in texts if secret.encode() in text], secret
+
+
+def test_it_joins_a_server_and_a_scheduler_and_clears_up_after_being_killed(lab, prefect_server):
+    lab.add("joined/1.tif")
+    with DaskScheduler(lab.folder) as scheduler:  # With no worker, the sweep waits for one.
+        lab.set(cluster=scheduler.address)
+        with Served(lab, prefect_server.environment) as first:
+            assert first.ui == prefect_server.url
+            run = first.start()
+            first.wait(lambda: any(lab.stores.glob(".tqdist/leases/*.json")), "the sweep")
+            first.stop(signal.SIGKILL)
+        with Served(lab, prefect_server.environment) as second:
+            assert second.ending(run)["type"] == "CRASHED"
+            assert (
+                second.deployment("tqdist-sweep")["global_concurrency_limit"]["active_slots"] == 0
+            )
+
+
+def test_a_sweep_from_the_command_line_is_a_flow_that_can_be_cancelled(served, s3):
+    lab = Lab(served.lab.folder / "other", stores=s3, cluster=served.addresses["Dask scheduler"])
+    lab.add(*(f"direct/{number}.tif" for number in range(12)))
+    client = {"PREFECT_API_URL": f"{served.ui}/api", "PREFECT_API_AUTH_STRING": ":".join(LOGIN)}
+    environment = served.environment | client | {"PREFECT_HOME": str(lab.folder / "home")}
+    with subprocess.Popen(
+        command("sweep", lab.file), env=environment, stderr=subprocess.PIPE, text=True
+    ) as process:
+        with served.workers_stalled():
+            stack = served.run_named("direct", "RUNNING")
+            served.cancel(stack)
+        errors = process.communicate(timeout=240)[1]
+    assert (process.returncode, "Traceback" in errors) == (1, False), errors
+    assert "Error: The run was cancelled" in errors
+    assert served.ending(stack)["type"] == "CANCELLED"
+    assert len(lab.open()["direct"]) < 12
+
+
+@pytest.mark.parametrize("host", ["0.0.0.0", "::", "", "slides.example"])
+def test_any_other_address_is_refused_without_a_password_and_tls(host, monkeypatch):
+    # Only the check is called: nothing here could listen, even if it were broken.
+    with pytest.raises(tqdist.RequestError, match=r"Refusing.*AUTH_STRING.*TLS"):
+        require_protection(Listening(host), prefect=True, dask=True)
+    monkeypatch.setenv("PREFECT_SERVER_API_AUTH_STRING", ":".join(LOGIN))
+    with pytest.raises(tqdist.RequestError, match="First give Dask TLS"):
+        require_protection(Listening(host), prefect=True, dask=True)
+
+
+def test_a_port_that_is_taken_is_refused_if_asked_for_and_otherwise_avoided():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        assert choose_port("127.0.0.1", None, usual=port) != port
+        with pytest.raises(tqdist.RequestError, match=f"Cannot listen on 127.0.0.1:{port}"):
+            choose_port("127.0.0.1", port, usual=0)
+
+
+def test_the_address_that_is_printed_holds_no_password():
+    assert ui_address("https://me:secret@lab.example/prefect/api/") == "https://lab.example/prefect"
