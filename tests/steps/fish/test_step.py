@@ -107,7 +107,7 @@ def test_the_published_method_counts_clean_spots_at_its_own_scale():
     y, x = np.ogrid[:400, :600]
     nuclei = sum(np.hypot(y - 200, x - at) < 90 for at in (150, 450)) * 200.0
     places = [(170, 120), (230, 170), (200, 450), (30, 300)]
-    spots = sum(900 * np.exp(-((y - a) ** 2 + (x - b) ** 2) / 50) for a, b in places)
+    spots = sum(900 * np.exp(-((y - a) ** 2 + (x - b) ** 2) / 18) for a, b in places)
     pixels = np.random.default_rng(0).poisson(np.array([nuclei, spots, spots]) + 30).astype("u2")
     image = image_of(pixels, channel_names=["DAPI", "green", "red"], pixel_size_um=1 / 15.26)
     table = table_of(PAPER, measure(PAPER, image))
