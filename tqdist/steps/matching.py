@@ -141,7 +141,10 @@ def _cheapest_owners(starts: Array, columns: Array, costs: Array, column_count: 
     held = np.full(len(starts) - 1, -1)  # The pair that each row has, as an index into `costs`.
     settled_by = np.full(column_count, -1)
     ways = np.zeros((column_count, 2), np.int64)  # The row and pair that reached each column.
-    for first in np.flatnonzero(np.diff(starts)):
+    for first in range(len(held)):
+        if starts[first] == starts[first + 1]:
+            continue
+        # Numba takes each list's type from a first item.
         front, settled = [(np.inf, first, first)], [(0.0, first)][:0]
         row, base = first, 0.0
         while row >= 0:

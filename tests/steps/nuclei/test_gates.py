@@ -61,7 +61,7 @@ def test_unknown_columns_are_refused_before_pixels_move():
     info = image_of(np.zeros((2, 8, 8)), channel_names=["DAPI", "CD11c"]).info
     with pytest.raises(RequestError, match="Did you mean 'hiv_count'"):
         Nuclei(gates={"a": "hiv_counts > 0"}).needs([Spots(name="hiv")])
-    with pytest.raises(RequestError, match="mean_CD11c"):
+    with pytest.raises(RequestError, match="mean_<channel>"):
         Nuclei(gates={"a": "CD11c > 0"}).needs([])
     with pytest.raises(InputError, match="Did you mean 'mean_CD11c'"):
         Nuclei(gates={"a": "mean_CD11 > 0"}).check(info)

@@ -7,7 +7,13 @@ from scipy import ndimage as ndi
 from tqdist.raster import Enlarged, InMemory
 from tqdist.steps.spots import samples
 from tqdist.steps.spots.distances import depth_px, grow
-from tqdist.steps.spots.filters import blur, blur_reach_px, laplacian, local_mean, summits
+from tqdist.steps.spots.filters import (
+    blur,
+    blur_reach_px,
+    laplacian,
+    local_mean,
+    summits,
+)
 from tqdist.steps.spots.peaks import curvatures
 from tqdist.steps.spots.simulation import add_spots
 from tqdist.tiles import Tiles

@@ -73,7 +73,14 @@ def test_simulated_spots_are_found_with_the_defaults(field):
 def test_noise_has_no_spots(draw):
     result = measure(Spots(), image_of(draw(np.random.default_rng(3))))
     assert result.objects.empty
-    assert list(result.objects) == "label y_px x_px area_px area_um2 mean_channel_0".split()
+    assert list(result.objects) == [
+        "label",
+        "y_px",
+        "x_px",
+        "area_px",
+        "area_um2",
+        "mean_channel_0",
+    ]
     assert result.totals[0]["count"] == load(result.labels).max() == 0
 
 

@@ -90,7 +90,7 @@ class Nuclei(Step):
             if not column.lower().startswith(MEAN_PREFIXES) and not spelled(column, known):
                 raise RequestError(
                     f"The gate {gate!r} of {self.name} reads {column!r}, which is not a column. "
-                    f"{suggest(column, known)} A channel's mean is written mean_{column}."
+                    f"{suggest(column, known)} A channel's mean is mean_<channel>."
                 )
         return list(read)
 

@@ -3,6 +3,7 @@
 from math import ceil
 
 import cv2
+import numba
 import numpy as np
 import pandas as pd
 
@@ -73,13 +74,21 @@ def curvatures(counts: Array, sigma_px: float) -> tuple[Array, Array]:
     Both equal the height of a Gaussian spot of that sigma at its centre. The least is near zero
     along an edge or a fibre, and dips between two spots sooner than the Laplacian does.
     """
-    around = np.pad(blur(counts, sigma_px), 1, mode="edge")
-    twice = 2 * around[1:-1, 1:-1]
-    yy = twice - around[:-2, 1:-1] - around[2:, 1:-1]
-    xx = twice - around[1:-1, :-2] - around[1:-1, 2:]
-    yx = (around[2:, 2:] - around[2:, :-2]) - (around[:-2, 2:] - around[:-2, :-2])
-    total, gap = yy + xx, np.sqrt((yy - xx) ** 2 + yx**2 / 4)
-    return (total - gap) * (2 * sigma_px**2), (total + gap) * (2 * sigma_px**2)
+    least, most = np.empty((2, *counts.shape), np.float32)
+    _eigenvalues(np.pad(blur(counts, sigma_px), 1, mode="edge"), 2.0 * sigma_px**2, least, most)
+    return least, most
+
+
+@numba.njit(nogil=True, cache=True)
+def _eigenvalues(padded: Array, scale: float, least: Array, most: Array) -> None:
+    for y in range(len(least)):
+        above, row, below = padded[y], padded[y + 1], padded[y + 2]
+        for x in range(least.shape[1]):
+            yy = 2.0 * row[x + 1] - above[x + 1] - below[x + 1]
+            xx = 2.0 * row[x + 1] - row[x] - row[x + 2]
+            yx = (below[x + 2] - below[x]) - (above[x + 2] - above[x])
+            gap = np.sqrt((yy - xx) ** 2 + (0.5 * yx) ** 2)
+            least[y, x], most[y, x] = (yy + xx - gap) * scale, (yy + xx + gap) * scale
 
 
 def fill_cleared(counts: Array) -> Array:
@@ -122,7 +131,10 @@ def _round_summits(
     height = flattest[ys, xs]
     kept = (height >= LEAST_ROUNDNESS * sharpest[ys, xs]) & (broader[ys, xs] < 2 * height)
     ys, xs, height = ys[kept], xs[kept], height[kept]
-    return ys, xs, height, np.maximum(broader[ys, xs] / height / _SPOT_BREADTH, 1)
+    # At the image's edge a spot fuses with its mirror image, and only seems broad.
+    margin_px = np.min([ys, xs, len(flattest) - 1 - ys, flattest.shape[1] - 1 - xs], axis=0)
+    breadth = broader[ys, xs] / height / _SPOT_BREADTH * (margin_px > 1.5 * sigma_px)
+    return ys, xs, height, np.maximum(breadth, 1)
 
 
 def _pixel_noise(

@@ -36,7 +36,9 @@ def fit_sigma_px(samples: Sequence[Array]) -> float:
         return USUAL_SIGMA_PX
     near = abs(np.arange(len(votes)) - votes.argmax()) <= 1
     # A filter a little finer than the spots parts neighbours better, at almost no cost in noise.
-    return round(max(1.0, 0.9 * float(np.average(_SIGMAS_PX, weights=votes * near))), 1)
+    sigma_px = 0.9 * float(np.average(_SIGMAS_PX, weights=votes * near))
+    # Noise makes a spot look narrow, and a few spots cannot outvote that.
+    return round(max(sigma_px, 1.0 if _count(found) >= _ENOUGH_SPOTS else USUAL_SIGMA_PX), 1)
 
 
 def _spots(samples: Sequence[Array], sigma_px: float) -> list[pd.DataFrame]:
