@@ -16,6 +16,7 @@ from tqdist.errors import (
 
 if TYPE_CHECKING:
     from tqdist.api import convert, run
+    from tqdist.steps.fish import fish_counts
     from tqdist.store.archive import open_archive
     from tqdist.store.stack import open_stack as open
 
@@ -31,6 +32,7 @@ __all__ = [
     "StoreError",
     "TqdistError",
     "convert",
+    "fish_counts",
     "open",
     "open_archive",
     "run",
@@ -39,6 +41,7 @@ __all__ = [
 # Loaded on first use, so that `tqdist --help` does not wait for NumPy and Dask.
 _LAZY = {
     "convert": "tqdist.api:convert",
+    "fish_counts": "tqdist.steps.fish:fish_counts",
     "open": "tqdist.store.stack:open_stack",
     "open_archive": "tqdist.store.archive:open_archive",
     "run": "tqdist.api:run",

@@ -1,7 +1,7 @@
 """`tqdist demo`: every built-in recipe on small simulated scans, with no network."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated
 
@@ -22,16 +22,25 @@ def demo(
 ) -> None:
     """Run every built-in recipe on small simulated scans."""
     from tqdist.report.plots import plot_step, save_figure
+    from tqdist.steps.fish.simulate import DEMO_SECTION, simulate_fields
     from tqdist.steps.focus.simulate import simulate_series
     from tqdist.store.stack import open_stack
 
     _claim(folder)
     _study(folder, "focus", simulate_series)
-    stack = open_stack(folder / "focus.zarr")
-    save_figure(plot_step(stack, "focus"), folder / "focus.png")
-    logger.info(
-        "\nTables and plots are in %s. Next, try: tqdist status %s", folder, folder / "focus.zarr"
-    )
+    save_figure(plot_step(open_stack(folder / "focus.zarr"), "focus"), folder / "focus.png")
+    _study(folder, "autofluorescence", _simulate_tissue)
+    _study(folder, "fish", simulate_fields, {"fish.thickness_um": DEMO_SECTION.thickness_um})
+    logger.info("\nThe tables and the focus curve are in %s.", folder)
+
+
+def _simulate_tissue(scans: Path) -> None:
+    from tqdist.steps.autofluorescence.simulate import simulate
+    from tqdist.steps.simulation import write_scan
+
+    tissue = simulate()
+    names, size_um = tissue.channel_names, tissue.pixel_size_um
+    write_scan(scans / "tissue.ome.tif", tissue.pixels, channel_names=names, pixel_size_um=size_um)
 
 
 def _claim(folder: Path) -> None:
@@ -44,7 +53,10 @@ def _claim(folder: Path) -> None:
 
 
 def _study(
-    folder: Path, recipe: str, simulate: "Callable[[Path], object]", **settings: object
+    folder: Path,
+    recipe: str,
+    simulate: Callable[[Path], object],
+    settings: Mapping[str, object] | None = None,
 ) -> None:
     """Simulate a recipe's scans if they are not there, run it, and export its last table."""
     from tempfile import TemporaryDirectory
@@ -62,6 +74,7 @@ def _study(
             simulate(Path(draft) / recipe)
             scans.parent.mkdir(exist_ok=True)
             (Path(draft) / recipe).rename(scans)
-    logger.info("\n$ tqdist run %s %s -o %s", recipe, scans, store)
+    changes = "".join(f" --set {key}={value}" for key, value in (settings or {}).items())
+    logger.info("\n$ tqdist run %s %s -o %s%s", recipe, scans, store, changes)
     run_with_progress(make_request(recipe, scans, store, Options(), settings))
     write_table(open_stack(store).table(recipe), folder / f"{recipe}.csv")

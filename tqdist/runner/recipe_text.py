@@ -1,5 +1,6 @@
 """A recipe written out with every parameter and its meaning, ready to edit."""
 
+import re
 import textwrap
 from collections.abc import Iterator
 from typing import Any
@@ -15,15 +16,16 @@ _INDENT = " " * 6
 
 def commented_recipe(recipe: str) -> str:
     """Return YAML for a recipe, with the parameters that it leaves alone commented out."""
-    original = built_in_recipes().get(recipe.casefold(), "").splitlines()
-    preamble = [line for line in original if line.startswith("#")]
-    steps = [line for entry in read_entries(recipe) for line in _step_lines(entry)]
-    return "\n".join([*preamble, "steps:", *steps]) + "\n"
+    entries = read_entries(recipe)
+    written = built_in_recipes().get(recipe.casefold(), "steps:\n" + "  - step\n" * len(entries))
+    # A built-in recipe has one line per step, and keeps its own comments between them.
+    spelled_out = ("\n".join(_step_lines(entry)) for entry in entries)
+    return re.sub(r"(?m)^  - .*$", lambda _: next(spelled_out), written)
 
 
 def _step_lines(entry: Entry) -> Iterator[str]:
-    yield from _comment((entry.step.__doc__ or "").strip().partition("\n")[0], "  ")
-    yield f"  - {entry.step.kind}:"
+    summary = (entry.step.__doc__ or "").strip().partition("\n")[0]
+    yield f"  - {entry.step.kind}:  ## {summary}"
     for key, field in entry.step.model_fields.items():
         if key in Step.model_fields and key not in entry.parameters:
             continue

@@ -138,6 +138,10 @@ class Focus(Step):
         ]
         return table[["image", *self.columns]]
 
+    def worklists(self, table: pd.DataFrame) -> Mapping[str, pd.DataFrame]:
+        """List the sections to scan again."""
+        return {"rescan": table.loc[table["out_of_focus"], ["image", "reason", "blurred_fraction"]]}
+
     def _channels(self, image: Image, level: int = 0) -> Raster:
         return image.channels(None if self.channel is None else [self.channel], level=level)
 
