@@ -22,7 +22,7 @@ class Dilation:
     sigma_px: float
     glow_px: int
     spares_all_channels: bool
-    """Whether a real object in any channel stops every channel's rays, or only its own."""
+    """Whether rays also stop at other channels' real objects, and where the channels' sum rises."""
 
     def removed(
         self, tiles: Tiles, bodies: Raster, channels: Sequence[Channel], pixels: Raster
@@ -54,8 +54,9 @@ class Dilation:
     def _with_glow(self, scales: Sequence[Scale], terrain: Array, pixels: Array) -> Array:
         if terrain[0].max() < rays.BODY:
             return np.zeros_like(terrain)
-        blurred = (blur(*each, self.sigma_px) for each in zip(pixels, scales, strict=True))
-        planes = zip(terrain, blurred, strict=True)
+        blurred = [blur(*each, self.sigma_px) for each in zip(pixels, scales, strict=True)]
+        also = [_total(blurred, scales)] if self.spares_all_channels else []
+        planes = zip(terrain, (np.stack([own, *also]) for own in blurred), strict=True)
         return np.stack([rays.with_glow(*each, self.glow_px) for each in planes])
 
 
@@ -119,6 +120,13 @@ def _all_seeds(surveys: Sequence[_Survey]) -> Array:
         y, x = (points - corner).T
         found.append(rays.seeds(_paint(y, x, (y.max() + 1, x.max() + 1))) + corner)
     return np.concatenate(found)
+
+
+def _total(blurred: Sequence[Array], scales: Sequence[Scale]) -> Array:
+    """Return the channels' mean in the camera's proportions, so a noisy dark one weighs little."""
+    weights = np.array([scale.span for scale in scales], np.float32)
+    total = sum(map(np.multiply, [each.astype(np.float32) for each in blurred], weights))
+    return np.asarray(total / weights.sum(), np.int32)
 
 
 def _clean(indices: Sequence[int], pixels: Array, removed: Array) -> Array:

@@ -30,7 +30,10 @@ def seeds(bodies: Array) -> Array:
 
 
 def with_glow(terrain: Array, blurred: Array, glow_px: int) -> Array:
-    """Return the bodies of one channel's terrain, with up to `glow_px` of glow along each ray."""
+    """Return the bodies of one channel's terrain, with up to `glow_px` of glow along each ray.
+
+    `blurred` is (plane, y, x), and a ray stops where any plane rises.
+    """
     step = acos(1 - 1 / (2 * FAN_RADIUS_PX**2))
     angles = step * np.arange(1, ceil(tau / step) + 1)
     ends = np.exp(1j * angles)[:, None] * np.arange(1, ray_reach_px(glow_px) + 1)
@@ -84,7 +87,9 @@ def _cast(
                     break
                 if terrain[y, x] < BODY and (y != last_y or x != last_x):
                     touched |= terrain[y, x] == REAL
-                    rises = blurred[y, x] > blurred[last_y, last_x]
+                    rises = False
+                    for plane in range(len(blurred)):
+                        rises |= blurred[plane, y, x] > blurred[plane, last_y, last_x]
                     if counted >= FORCED_PX and (touched or rises):
                         break
                     marked[y, x] = True
