@@ -6,9 +6,10 @@ Each round sweeps a small archive on a Dask cluster, and sends SIGKILL to a rand
 whenever the work has moved on. The seed fixes the victims and the delays. It needs `minio`.
 """
 
+import multiprocessing
 import os
 import random
-import subprocess
+import runpy
 import sys
 import time
 from collections import Counter
@@ -20,14 +21,47 @@ from tempfile import TemporaryDirectory
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from tests.labs import assert_same, command
-from tests.servers import DaskScheduler, DaskWorker, PrefectServer, S3Server, wait_until
+from tests.servers import DaskScheduler, DaskWorker, PrefectServer, S3Server, Server, wait_until
 from tests.service.archives import Lab
 from tqdist.location import Location
 
-WEIGHTS = {"sweep": 4, "worker": 3, "scheduler": 1, "S3 server": 3, "Prefect server": 2}
+WEIGHTS = {"sweep": 4, "worker": 3, "scheduler": 1, "S3 server": 3, "Prefect server": 1}
 ROUNDS = [("S3", "overview", False), ("disk", "full", True), ("S3", "full", False)]
 ROUNDS += [("disk", "overview", False)]
 """Where the stores are, what they keep, and whether the sweep is a flow."""
+
+
+FORKS = multiprocessing.get_context("forkserver")
+FORKS.set_forkserver_preload(
+    ["distributed", "pytest", "tqdist.runner.sweep.sweeping", "tqdist.steps.focus"]
+)
+
+
+def _run(arguments: list[str], settings: dict[str, str], log: Path) -> None:
+    os.setsid()
+    os.environ.update(settings)
+    os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT), 2)
+    sys.argv = arguments[2:]
+    runpy.run_module(arguments[2], run_name="__main__")
+
+
+class Forked:
+    """A `python -m` command as a process of its own, without paying for its imports each time."""
+
+    def __init__(self, arguments: list[str], settings: dict[str, str], log: Path) -> None:
+        self._process = FORKS.Process(target=_run, args=(arguments, settings, log))
+        self._process.start()
+        self.pid, self.kill, self.wait = self._process.pid, self._process.kill, self._process.join
+
+    def poll(self) -> int | None:
+        """Return the exit code, if it has ended."""
+        return self._process.exitcode
+
+
+def forked(server: Server) -> Server:
+    """Have a Python server start as a fork."""
+    server.launch = lambda: Forked(server.command, server.settings, server.folder / "log.txt")
+    return server
 
 
 class Site(ExitStack):
@@ -35,19 +69,20 @@ class Site(ExitStack):
 
     def __init__(self, folder: Path) -> None:
         super().__init__()
-        self.log = self.enter_context((folder / "sweeps.log").open("ab"))
+        self.log = folder / "sweeps.log"
         self.s3 = self.enter_context(S3Server(folder))
         os.environ.update(self.s3.environment)
         self.prefect = self.enter_context(PrefectServer(folder))
-        self.scheduler = self.enter_context(DaskScheduler(folder))
-        self.workers = [self.enter_context(DaskWorker(folder, self.scheduler)) for _ in range(2)]
-        self.sweep: subprocess.Popen | None = None
+        self.scheduler = self.enter_context(forked(DaskScheduler(folder)))
+        workers = [forked(DaskWorker(folder, self.scheduler)) for _ in range(2)]
+        self.workers = list(map(self.enter_context, workers))
+        self.sweep: Forked | None = None
         self.callback(lambda: self.sweep and self.sweep.kill())
 
     def start_sweep(self, lab: Lab, as_flow: bool) -> None:
         """Start a sweep, in a process of its own."""
-        environment = os.environ | (self.prefect.environment if as_flow else {})
-        self.sweep = subprocess.Popen(command("sweep", lab.file), env=environment, stderr=self.log)
+        settings = self.prefect.environment if as_flow else {}
+        self.sweep = Forked(command("sweep", lab.file), settings, self.log)
 
     def kill(self, victim: str, rng: random.Random) -> None:
         """Kill a process, and start the servers again as a supervisor would."""
@@ -91,7 +126,7 @@ def torment(site: Site, lab: Lab, victims: list[str], as_flow: bool, rng: random
                 (victim,) = rng.choices(victims, [WEIGHTS[each] for each in victims])
                 site.kill(victim, rng)
                 kills[victim] += 1
-        if site.sweep.returncode == 0 and not any(each.failures for each in lab.open().values()):
+        if site.sweep.poll() == 0 and not any(each.failures for each in lab.open().values()):
             return kills
     raise RuntimeError("No sweep succeeded.")
 

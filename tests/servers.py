@@ -45,8 +45,12 @@ class Server:
         self.kill()
 
     def start(self):
+        self.process = self.launch()
+        wait_until(self._is_up, self.command)
+
+    def launch(self):
         with (self.folder / "log.txt").open("ab") as log:
-            self.process = subprocess.Popen(
+            return subprocess.Popen(
                 self.command,
                 env=os.environ | self.settings,
                 stdin=subprocess.DEVNULL,
@@ -54,7 +58,6 @@ class Server:
                 stderr=log,
                 start_new_session=True,
             )
-        wait_until(self._is_up, self.command)
 
     def _is_up(self):
         assert self.process.poll() is None, (self.folder / "log.txt").read_text()

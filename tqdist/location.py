@@ -266,7 +266,9 @@ class S3(Location):
             client.delete(keys)
 
     def kvstore(self) -> dict[str, Any]:
-        spec = {"driver": "s3", "bucket": self.bucket, "path": f"{self.key}/"}
+        spec: dict[str, Any] = {"driver": "s3", "bucket": self.bucket, "path": f"{self.key}/"}
+        if os.environ.get("AWS_ACCESS_KEY_ID"):  # Searching further logs errors at every open.
+            spec["aws_credentials"] = {"type": "environment"}
         for key, variable in (("endpoint", "AWS_ENDPOINT_URL"), ("aws_region", "AWS_REGION")):
             if value := os.environ.get(variable):
                 spec[key] = value
