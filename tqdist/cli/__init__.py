@@ -9,8 +9,11 @@ import typer
 from tqdist import __version__
 from tqdist.cli import demo, reading, running, service
 from tqdist.cli.fish_counts import fish_counts
+from tqdist.cli.score import score
 from tqdist.cli.simulate_autofluorescence import simulate_autofluorescence
 from tqdist.cli.simulate_fish import simulate_fish
+from tqdist.cli.simulate_foci import simulate_foci
+from tqdist.cli.train import train_foci
 from tqdist.errors import BusyError, InputError, NotFoundError, RequestError, TqdistError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -28,13 +31,19 @@ for command in (
     service.sweep,
     service.serve,
     fish_counts,
+    score,
 ):
     app.command()(command)
 
 simulate = typer.Typer(no_args_is_help=True, help="Make scans whose truth is known.")
 simulate.command("autofluorescence")(simulate_autofluorescence)
 simulate.command("fish")(simulate_fish)
+simulate.command("foci")(simulate_foci)
 app.add_typer(simulate, name="simulate")
+
+train = typer.Typer(no_args_is_help=True, help="Teach a step from marked images.")
+train.command("foci")(train_foci)
+app.add_typer(train, name="train")
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,0 +1,7 @@
+"""The one place that reads points and polygons drawn in ImageJ, ASAP or QuPath, or typed as CSV."""
+
+from tqdist.annotations.points import Points, read_points
+from tqdist.annotations.reading import file_for, read_annotations
+from tqdist.annotations.shapes import Annotation, rasterise
+
+__all__ = ["Annotation", "Points", "file_for", "rasterise", "read_annotations", "read_points"]

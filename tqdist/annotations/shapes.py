@@ -1,0 +1,44 @@
+"""One drawn shape, whatever program it came from."""
+
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+from numpy.typing import ArrayLike
+
+from tqdist.raster import Array
+
+
+class Annotation(NamedTuple):
+    """A point, line or area, with what its file says about it."""
+
+    geometry: shapely.Geometry
+    """In x and y at full resolution, from the image's corner: the first pixel's centre is 0.5."""
+    group: str = ""
+    """Its class, group or counter type."""
+    name: str = ""
+    image: str = ""
+    rater: str = ""
+
+
+def area(vertices: ArrayLike) -> shapely.Geometry:
+    """Return what a closed outline of (x, y) encloses. Where it crosses itself, even-odd rules."""
+    ring = np.asarray(vertices, float)
+    if not np.isfinite(ring).all():
+        raise ValueError("an outline has a vertex with no position")
+    return valid_area(shapely.Polygon(ring)) if len(ring) > 2 else shapely.Polygon()
+
+
+def valid_area(geometry: shapely.Geometry) -> shapely.Geometry:
+    """Return a polygon repaired, without the stray lines that repair can leave."""
+    if geometry.is_valid:
+        return geometry
+    parts = shapely.get_parts(shapely.make_valid(geometry))
+    return shapely.union_all([part for part in parts if part.area])
+
+
+def rasterise(geometry: shapely.Geometry, shape: tuple[int, ...], factor: int = 1) -> Array:
+    """Return which squares of `factor` px, on a grid of this shape, have their centre inside."""
+    y, x = ((np.arange(side) + 0.5) * factor for side in shape)
+    shapely.prepare(geometry)
+    return np.asarray(shapely.contains_xy(geometry, x[None, :], y[:, None]))

@@ -1,0 +1,75 @@
+"""`tqdist train`: models from a lab's own clicks."""
+
+import logging
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from tqdist.cli.running import ChannelsFrom, PixelSize, options_from
+from tqdist.errors import RequestError
+
+logger = logging.getLogger(__name__)
+
+Classes = Annotated[
+    list[str] | None,
+    Option("--class", metavar="NAME", help="Use only points of this class or type; repeatable."),
+]
+
+
+def train_foci(
+    scans: Annotated[list[str], Argument(help="Files, folders or URLs.")],
+    points: Annotated[
+        list[Path],
+        Option(
+            metavar="FILE",
+            help="Every focus, as CSV, Cell Counter XML, ROI zip, ASAP XML or QuPath GeoJSON; or "
+            "a folder of files named by image. Repeatable: a later one replaces an image's points.",
+        ),
+    ],
+    output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The file to write.")],
+    channel: Annotated[str | None, Option(help="The foci's channel, by name or index.")] = None,
+    classes: Classes = None,
+    method: Annotated[
+        Literal["curvature", "paper"], Option(help="`paper` seeks intensity and flow peaks alone.")
+    ] = "curvature",
+    within_px: Annotated[
+        float | None,
+        Option(min=0.5, max=1e4, help="How near a point a focus must be. By default, its size."),
+    ] = None,
+    pixel_size_um: PixelSize = None,
+    channels_from: ChannelsFrom = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace MODEL if it exists.")] = False,
+) -> None:
+    """Train a foci detector on marked images, and print its accuracy on those left out."""
+    options = options_from(locals())
+    _require_free(output, overwrite=overwrite)
+    from tqdist.runner.training import marked_images, training_tiles
+    from tqdist.steps.foci.field import reporter_channels
+    from tqdist.steps.foci.training import Marked, train
+
+    marked = []
+    for image, marks in marked_images(scans, points, classes or (), options):
+        by_index = channel and channel.isdecimal() and channel not in image.info.channel_names
+        wanted = int(channel) if channel and by_index else channel
+        marked.append(Marked(image, reporter_channels(image.info, wanted, "--channel "), marks))
+    origin = f"Points in {', '.join(each.name for each in points)}."
+    model = train(
+        marked, training_tiles(options), origin=origin, method=method, within_px=within_px
+    )
+    output.parent.mkdir(parents=True, exist_ok=True)
+    model.save(output)
+    card = model.card
+    print(f"{card.points} points in {len(card.images)} image(s)")
+    print(f"radius {card.design.radius_px:.1f} px, C {card.c:g}, gamma {card.gamma:.3g}")
+    figures = ", ".join(f"{name} {value:.3f}" for name, value in card.held_out.items())
+    print(f"held-out {figures}, within {card.within_px:.1f} px")
+    logger.info("Use it with: tqdist run foci SCANS -o STORE --set foci.model=%s", output)
+
+
+def _require_free(output: Path, *, overwrite: bool) -> None:
+    """Refuse now, not after the training, to replace a file unasked."""
+    if output.is_dir():
+        raise RequestError(f"{output} is a folder. Give the model's file name, such as foci.npz.")
+    if output.exists() and not overwrite:
+        raise RequestError(f"{output} exists. Give another name, or --overwrite.")

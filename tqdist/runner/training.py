@@ -1,0 +1,83 @@
+"""Opens scans and their points, for a step to learn from. No store is written."""
+
+import logging
+import os
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from tqdist.annotations import read_points
+from tqdist.errors import InputError, RequestError
+from tqdist.image import Image
+from tqdist.raster import Array
+from tqdist.runner.names import Names
+from tqdist.runner.overrides import overridden
+from tqdist.runner.request import Options
+from tqdist.scans import find_scans, open_scan
+from tqdist.steps.project import Project
+from tqdist.store.records import Overrides
+from tqdist.tiles import Tiles
+from tqdist.tiles.pyramid import with_all_levels
+
+MOST_MEGAPIXELS = 150
+
+logger = logging.getLogger(__name__)
+
+
+def training_tiles(options: Options) -> Tiles:
+    """Return tiles that compute here, on threads."""
+    return Tiles(options.chunk_px, scheduler="threads", threads=os.cpu_count() or 1)
+
+
+def marked_images(
+    scans: Sequence[str], places: Sequence[Path], groups: Collection[str], options: Options
+) -> list[tuple[Image, Array]]:
+    """Return each image that has been marked, flattened as `project` would, with its points."""
+    images = _open(scans, options)
+    shapes = {name: (image.info.shape.y, image.info.shape.x) for name, image in images.items()}
+    points: dict[str, Array] = {}
+    for place in places:
+        raters = read_points(place, shapes, groups)
+        if len(raters) > 1:
+            raise InputError(f"{place} has several raters: {', '.join(raters)}. Keep one's rows.")
+        for marks in raters.values():
+            if twice := sorted(marks.keys() & points.keys()):
+                logger.info("%s replaces earlier points for: %s", place, ", ".join(twice))
+            points |= marks
+    if unmarked := [name for name in images if name not in points]:
+        logger.warning("Left out, since no points name them: %s", ", ".join(unmarked))
+    tiles = training_tiles(options)
+    return [
+        (_flat(image, tiles), np.unique(points[name], axis=0))
+        for name, image in images.items()
+        if name in points
+    ]
+
+
+def _open(where: Sequence[str], options: Options) -> dict[str, Image]:
+    scans, names = find_scans(where, channels_from=options.channels_from).scans, Names([])
+    if not scans:
+        raise RequestError(f"There are no scans in {', '.join(where)}.")
+    overrides, images = Overrides(pixel_size_um=options.pixel_size_um), {}
+    for scan in scans:
+        scenes = open_scan(scan)
+        for scene, image in enumerate(scenes):
+            name = names.claim(scan, image.info, scene, len(scenes))
+            info = overridden(image.info.model_copy(update={"name": name}), overrides)
+            images[name] = Image(info, image.levels)
+    return images
+
+
+def _flat(image: Image, tiles: Tiles) -> Image:
+    info = image.info
+    if info.shape.y * info.shape.x > MOST_MEGAPIXELS * 1e6 or info.shape.t > 1:
+        raise InputError(
+            f"{info.name} is a time series or is over {MOST_MEGAPIXELS} megapixels. Train on "
+            "pieces of it in which every focus is marked."
+        )
+    if flat := Project().derives(info):
+        projected = Project().measure(image, {}, tiles).derived
+        assert projected is not None
+        image = Image(flat, Image.from_array(tiles.load(projected)).levels)
+    return with_all_levels(image)

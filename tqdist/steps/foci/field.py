@@ -1,0 +1,73 @@
+"""The plane in which foci are sought, and the tissue that the search keeps to."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from tqdist.errors import InputError
+from tqdist.image import ChannelRef, Image, ImageInfo
+from tqdist.raster import Array, Enlarged, Raster, Window
+from tqdist.steps.foci.outline import contour, corrected
+from tqdist.steps.foci.search import Search
+from tqdist.tiles import Tiles
+from tqdist.tiles.pyramid import Shrunk
+
+
+def reporter_channels(info: ImageInfo, channel: ChannelRef | None, option: str) -> list[int]:
+    """Return the channel that was named, or the only one, or the colours of a colour camera."""
+    if channel is not None:
+        return [info.channel_index(channel)]
+    if info.shape.c > 1 and not info.rgb:
+        raise InputError(
+            f"{info.name} has several channels. Say which has the foci: {option}NAME, "
+            f"with one of {', '.join(info.channel_names)}."
+        )
+    return list(range(min(info.shape.c, 3)))
+
+
+class Summed(Raster):
+    """The sum of some channels, in float64 so that binning is exact. NaN counts as 0."""
+
+    def __init__(self, image: Image, channels: Sequence[int], level: int = 0) -> None:
+        self.planes = image.channels(channels, level=level)
+        self.shape, self.grain = self.planes.shape[1:], self.planes.grain
+        self.dtype = np.dtype(np.float64)
+
+    def read(self, window: Window) -> Array:
+        """Read the channels and add them."""
+        planes = self.planes.read(window)
+        if planes.dtype.kind == "f":
+            planes = np.nan_to_num(planes, nan=0, posinf=0, neginf=0)
+        return np.asarray(planes.sum(axis=0, dtype=self.dtype))
+
+
+def find_tissue(
+    image: Image, channels: Sequence[int], tiles: Tiles, search: Search, outline: bool | Path
+) -> Enlarged:
+    """Return the tissue, on a grid no finer than the search's and within any earlier mask.
+
+    `outline` says whether to trace a contour, or names a file that corrects one.
+    """
+    info = image.info
+    level = max(info.overview_level, search.level)
+    tissue = np.ones(info.level_shape(level)[-2:], bool)
+    if tiles.mask is not None:
+        tissue = _wholly_within(tiles.mask, level, tissue.shape)
+    found = tissue
+    if outline and tiles.mask is None:
+        overview: Raster = Summed(image, channels, info.overview_level)
+        overview = Shrunk(overview, times) if (times := level - info.overview_level) else overview
+        found = contour(tiles.load(overview), search.radius_px * 2.0 ** (search.level - level))
+    if isinstance(outline, Path):
+        found = tissue & corrected(outline, found, 2**level, info.name)
+    return Enlarged(found.view(np.uint8), 2**level, (info.shape.y, info.shape.x))
+
+
+def _wholly_within(mask: Enlarged, level: int, shape: tuple[int, ...]) -> Array:
+    if mask.factor >= 2**level:
+        return Enlarged(mask.coarse != 0, mask.factor >> level, shape).read(Window.covering(shape))
+    within = mask.coarse != 0
+    for axis, side in enumerate(within.shape):
+        within = np.logical_and.reduceat(within, range(0, side, 2**level // mask.factor), axis)
+    return np.asarray(within)

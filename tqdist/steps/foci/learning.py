@@ -1,0 +1,148 @@
+"""Fits the classifier to marked candidates, and tests it on those that it has not seen."""
+
+from collections.abc import Collection, Sequence
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial import KDTree
+from sklearn.decomposition import PCA
+from sklearn.svm import SVC
+
+from tqdist.errors import InputError
+from tqdist.raster import Array
+from tqdist.steps.foci.candidates import Candidates
+from tqdist.steps.foci.choosing import choose, with_plateaus
+from tqdist.steps.foci.features import GROUPS
+from tqdist.steps.foci.model import Projection, squared_distances
+from tqdist.steps.matching import Score, match_points
+
+GRID = tuple(product((1.0, 4.0, 16.0), (0.125, 0.25, 0.5, 1.0, 2.0)))
+"""C, and gamma over the summed variance of the components."""
+SHIFTS = (0.0, -0.2, 0.2, -0.4, 0.4, -0.6)
+"""Trial moves of the boundary, which the machine places to err least, not for best accuracy."""
+MOST_ROWS = 4000
+KEPT_VARIANCE = 0.99
+
+
+class Lesson(NamedTuple):
+    """The candidates and the true foci of one image, or of a part of one."""
+
+    found: Candidates
+    true: Array
+    radius_px: float
+    within_px: float
+
+    def is_focus(self) -> Array:
+        """Return which candidates lie on a true focus."""
+        return np.asarray(KDTree(self.true).query(self.found.points)[0] <= self.within_px)
+
+    def score(self, margins: Array, shift: float) -> Score:
+        """Return how well these margins find the true foci."""
+        margins = with_plateaus(self.found, margins - shift, self.radius_px)
+        points = self.found.points[choose(self.found, margins, self.radius_px)]
+        return match_points(points, self.true, within=self.within_px).score
+
+
+class Trial(NamedTuple):
+    """One choice of settings, with its score on the lessons that were left out."""
+
+    c: float
+    gamma: float
+    shift: float
+    score: Score
+
+
+def accuracy(score: Score) -> float:
+    """Return the paper's accuracy, TP / (TP + FP + FN); NaN if there is nothing to find."""
+    wanted = score.found + score.true - score.matched
+    return score.matched / wanted if wanted else np.nan
+
+
+class Learner:
+    """The lessons' candidates as principal components, ready for any C and gamma."""
+
+    def __init__(
+        self, lessons: Sequence[Lesson], ignored: Collection[str] = (), most_rows: int = MOST_ROWS
+    ) -> None:
+        features = np.concatenate([each.found.features for each in lessons])
+        self.lessons, self.truth = lessons, np.concatenate([each.is_focus() for each in lessons])
+        if min(self.truth.sum(), (~self.truth).sum()) < 3:
+            raise InputError(
+                f"{self.truth.sum()} of {len(self.truth)} bright spots lie on a point, which is "
+                "too few of one kind to learn from. Check the channel, and that y and x are not "
+                "swapped; mark every focus, in images with some background."
+            )
+        self.projection = _projection(features, ignored)
+        self.components = self.projection(features)
+        self.lesson_of = np.repeat(
+            range(len(lessons)), [len(each.found.points) for each in lessons]
+        )
+        self.rows = _hardest(self.components, self.truth, most_rows)
+
+    def best(self, grid: Sequence[tuple[float, float]] = GRID, folds: int = 40) -> Trial:
+        """Return the most accurate settings, leaving out each lesson in turn.
+
+        With more lessons than `folds`, several are left out together.
+        """
+        trials = []
+        for width in dict.fromkeys(gamma for _, gamma in grid):
+            gamma = width / float(self.components.var(axis=0).sum())
+            known = self.components[self.rows]
+            kernel = np.exp(-gamma * squared_distances(known, known))
+            for c in (c for c, each in grid if each == width):
+                margins = self._held_out(kernel, c, gamma, folds)
+                trials += [Trial(c, gamma, each, self._score(margins, each)) for each in SHIFTS]
+        return max(trials, key=lambda trial: accuracy(trial.score))
+
+    def fit(self, trial: Trial) -> tuple[Array, Array]:
+        """Return the support vectors from all lessons, and their weights then the intercept."""
+        machine = SVC(C=trial.c, gamma=trial.gamma, cache_size=500)
+        machine.fit(self.components[self.rows], self.truth[self.rows])
+        weights = np.r_[machine.dual_coef_[0], machine.intercept_ - trial.shift]
+        return machine.support_vectors_.astype(np.float16), weights
+
+    def _held_out(self, kernel: Array, c: float, gamma: float, folds: int) -> Array:
+        fold_of, margins = self.lesson_of % folds, np.full(len(self.truth), -1.0)
+        for fold in np.unique(fold_of):
+            seen = np.flatnonzero(fold_of[self.rows] != fold)
+            if len(np.unique(truth := self.truth[self.rows[seen]])) < 2:
+                continue
+            machine = SVC(C=c, kernel="precomputed").fit(kernel[seen][:, seen], truth)
+            vectors = self.components[self.rows[seen[machine.support_]]]
+            distances = squared_distances(self.components[fold_of == fold], vectors)
+            margins[fold_of == fold] = np.exp(-gamma * distances) @ machine.dual_coef_[0]
+            margins[fold_of == fold] += machine.intercept_[0]
+        return margins
+
+    def _score(self, margins: Array, shift: float) -> Score:
+        return Score.pooled(
+            lesson.score(margins[self.lesson_of == index], shift)
+            for index, lesson in enumerate(self.lessons)
+        )
+
+
+def _projection(features: Array, ignored: Collection[str]) -> Projection:
+    used = np.repeat([group not in ignored for group in GROUPS], list(GROUPS.values()))
+    bounds = np.quantile(features, (0.001, 0.999), axis=0)
+    features = features.clip(*bounds)
+    centre, sds = features.mean(axis=0), features.std(axis=0)
+    scale = used * (sds > 1e-6) / sds.clip(min=1e-6)
+    axes = PCA(KEPT_VARIANCE, svd_solver="full").fit((features - centre) * scale).components_.T
+    return Projection(bounds, centre, scale[:, None] * axes)
+
+
+def _hardest(components: Array, truth: Array, most: int) -> Array:
+    """Return all rows or, of too many, a random share and those nearest a rough boundary.
+
+    Rows far on their own side of the boundary would not become support vectors.
+    """
+    if len(truth) <= most:
+        return np.arange(len(truth))
+    from sklearn.linear_model import LogisticRegression
+
+    random = np.random.default_rng(0)
+    odds = LogisticRegression(C=0.1, max_iter=2000).fit(components, truth)
+    doubt = abs(truth - odds.predict_proba(components)[:, 1])
+    chance = np.minimum(doubt, 0.2) + 0.01
+    return np.sort(random.choice(len(truth), most, replace=False, p=chance / chance.sum()))

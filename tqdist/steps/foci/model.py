@@ -1,0 +1,141 @@
+"""A trained detector: plain arrays and a JSON card in one NumPy zip, which can run no code."""
+
+from dataclasses import dataclass
+from math import isnan, sqrt
+from pathlib import Path
+from typing import Literal, NamedTuple
+from zipfile import BadZipFile, ZipFile
+from zlib import error as zlib_error
+
+import numpy as np
+from pydantic import Field
+
+from tqdist.errors import InputError
+from tqdist.image import Frozen, ImageInfo
+from tqdist.raster import Array
+from tqdist.steps.foci.features import FEATURE_COUNT
+from tqdist.steps.foci.search import Branch, Search
+
+Method = Literal["curvature", "paper"]
+LARGEST_MODEL_MB = 100
+WIDEST_RADIUS_PX = 4096
+_ROWS_AT_ONCE = 1024
+
+
+class Design(Frozen):
+    """How candidates are found, and at what scale."""
+
+    method: Method = "curvature"
+    branches: tuple[Branch, ...] = Field(("intensity", "flow", "curvature"), min_length=1)
+    radius_px: float = Field(gt=0, le=WIDEST_RADIUS_PX)
+    pixel_size_um: float | None = Field(None, gt=0)
+    """That of the images in which the radius is `radius_px`."""
+    overcount: float = Field(2.0, gt=0)
+    contour: bool = True
+    """False if the training marks lay on what a contour took for glass."""
+    channel: str | None = None
+
+    def radius_for(self, info: ImageInfo) -> float:
+        """Return the flow radius in an image's pixels; unscaled unless both sizes are known."""
+        if self.pixel_size_um is None or isnan(info.pixel_area_um2):
+            return self.radius_px
+        return min(self.radius_px * self.pixel_size_um / sqrt(info.pixel_area_um2), 2.0**16)
+
+    def search(self, radius_px: float) -> Search:
+        """Return the search at that radius."""
+        return Search.at(radius_px, self.branches, fuse=self.method == "paper")
+
+
+class Card(Frozen):
+    """A model's scale, its origin, and how it did on images that it had not seen."""
+
+    format: Literal["tqdist-foci-1"] = "tqdist-foci-1"
+    design: Design
+    origin: str
+    images: tuple[str, ...]
+    points: int
+    c: float
+    gamma: float
+    within_px: float
+    held_out: dict[str, float]
+    software: str
+
+
+class Projection(NamedTuple):
+    """Clips features to the range that training saw, then gives their principal components."""
+
+    bounds: Array
+    centre: Array
+    axes: Array
+
+    def __call__(self, features: Array) -> Array:
+        """Return (candidate, component)."""
+        return np.asarray((features.clip(*self.bounds) - self.centre) @ self.axes, np.float64)
+
+
+@dataclass(frozen=True)
+class Model:
+    """Principal components, then a support vector machine with a Gaussian kernel."""
+
+    card: Card
+    projection: Projection
+    vectors: Array
+    weights: Array
+    """One for each support vector, then the intercept."""
+
+    def margins(self, features: Array) -> Array:
+        """Return each candidate's distance from the boundary; a focus is above 0."""
+        margins = np.empty(len(features))
+        for start in range(0, len(features), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            distances = squared_distances(self.projection(features[rows]), self.vectors)
+            margins[rows] = np.exp(-self.card.gamma * distances) @ self.weights[:-1]
+        return np.asarray(margins + self.weights[-1])
+
+    def save(self, path: Path) -> None:
+        """Write the model under exactly this name."""
+        card = np.frombuffer(self.card.model_dump_json(indent=1).encode(), np.uint8)
+        arrays = {**self.projection._asdict(), "vectors": self.vectors, "weights": self.weights}
+        with path.open("wb") as file:
+            np.savez_compressed(file, card=card, **arrays)
+
+
+def squared_distances(some: Array, others: Array) -> Array:
+    """Return them for each pair of rows."""
+    others = others.astype(some.dtype)
+    return np.asarray(
+        (some**2).sum(axis=1)[:, None] + (others**2).sum(axis=1) - 2 * some @ others.T
+    )
+
+
+def built_in(method: Method) -> Path:
+    """Return the file of the model that ships for a method."""
+    return Path(__file__).with_name("models") / f"{method}.npz"
+
+
+def load_model(path: Path) -> Model:
+    """Read a model, or raise InputError if the file is anything else."""
+    try:
+        with ZipFile(path) as archive:
+            if sum(each.file_size for each in archive.infolist()) > LARGEST_MODEL_MB * 1e6:
+                raise ValueError("too large")
+        with np.load(path, allow_pickle=False) as file:
+            card = Card.model_validate_json(file["card"].tobytes())
+            projection = Projection(*(file[name] for name in Projection._fields))
+            return _checked(Model(card, projection, file["vectors"], file["weights"]))
+    except OSError as error:
+        raise InputError(f"Cannot read the model {path}: {error.strerror or error}.") from None
+    except (BadZipFile, zlib_error, ValueError, KeyError, TypeError, EOFError, MemoryError):
+        raise InputError(
+            f"{path} is not a foci model of this version. Make one with `tqdist train foci`."
+        ) from None
+
+
+def _checked(model: Model) -> Model:
+    count, components = model.vectors.shape
+    arrays = (*model.projection, model.weights)
+    shapes = [(2, FEATURE_COUNT), (FEATURE_COUNT,), (FEATURE_COUNT, components), (count + 1,)]
+    finite = all(np.isfinite(each).all() for each in (*arrays, model.vectors))
+    if not finite or [each.shape for each in arrays] != shapes:
+        raise ValueError("damaged")
+    return model

@@ -1,0 +1,92 @@
+"""The tissue's outline by active contour, and a user's corrections to it."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from tqdist.errors import InputError
+from tqdist.raster import Array
+
+CONTOUR_SIDE_PX = 400
+SMALLEST_PIECE = 4
+"""A bright piece whose radius is fewer flow radii than this may be a focus, and is no tissue."""
+LEAST_GLASS_SHARE = 0.02
+EXCLUDING_WORDS = ("exclu", "ignore", "hole", "glass", "background")
+
+
+def contour(overview: Array, radius_px: float) -> Array:
+    """Return the tissue of a (y, x) plane, by the morphological snake of Chan and Vese.
+
+    Glass has to prove itself: it is even, and ends at a sharp step. Otherwise all is tissue.
+    """
+    from skimage.segmentation import morphological_chan_vese
+
+    everything, scale = np.ones(overview.shape, bool), min(1, CONTOUR_SIDE_PX / max(overview.shape))
+    if min(overview.shape) * scale < 16:
+        return everything
+    small = cv2.resize(overview.astype(np.float32), None, None, scale, scale, cv2.INTER_AREA)
+    small, radius_px = cv2.medianBlur(small, 5), max(radius_px * scale, 1)
+    share = _tissue_share(small, radius_px)
+    if share is None:
+        return everything
+    found = morphological_chan_vese(share, 10, init_level_set=share > 0.5, smoothing=1) > 0
+    found = ~_large(~_large(found, SMALLEST_PIECE * radius_px), 2 * radius_px)
+    if not _has_glass(small, found, radius_px):
+        return everything
+    return cv2.resize(found.astype(np.float32), overview.shape[::-1]) > 0.5
+
+
+def corrected(file: Path, tissue: Array, factor: int, image: str) -> Array:
+    """Return the areas drawn in a file, less those marked to exclude.
+
+    If it only marks areas to exclude, they are cut from `tissue`, a grid of `factor` px squares.
+    """
+    import shapely
+
+    from tqdist.annotations import rasterise, read_annotations
+
+    shapes: dict[bool, list[shapely.Geometry]] = {True: [], False: []}
+    for each in read_annotations(file):
+        if each.geometry.area:
+            words = (each.group.casefold(), each.name.casefold())
+            shapes[any(word.startswith(EXCLUDING_WORDS) for word in words)].append(each.geometry)
+    if not shapes[True] and not shapes[False]:
+        raise InputError(f"{file} holds no polygons. Draw the tissue of {image} as closed areas.")
+    cut, drawn = (rasterise(shapely.union_all(shapes[key]), tissue.shape, factor) for key in shapes)
+    if shapes[False] and not drawn.any():
+        raise InputError(f"The polygons in {file} miss {image}. Draw them at full resolution.")
+    return np.asarray((drawn if shapes[False] else tissue) & ~cut)
+
+
+def _tissue_share(small: Array, radius_px: float) -> Array | None:
+    """Return 0 at the glass's level and 1 from a dim tissue's up, so that foci do not weigh."""
+    body = cv2.morphologyEx(small, cv2.MORPH_OPEN, _square(2 * radius_px))
+    glass, bright = np.percentile(body, (1, 98))
+    if not bright > glass:
+        return None
+    level = np.median(body[body > glass + 0.1 * (bright - glass)])
+    return np.asarray(((small - glass) / (0.8 * (level - glass))).clip(0, 1))
+
+
+def _has_glass(small: Array, found: Array, radius_px: float) -> bool:
+    if not 0 < found.mean() < 1 - LEAST_GLASS_SHARE:
+        return False
+    low, middle, high = np.percentile(small[~found], (15, 50, 85))
+    tissue = np.median(small[found])
+    # A level that stays at the top while the rest is noisy is that of a saturated focus.
+    if tissue == small.max() and high > low:
+        return False
+    edge = cv2.morphologyEx(found.view(np.uint8), cv2.MORPH_GRADIENT, _square(1)) > 0
+    step = np.median(cv2.morphologyEx(small, cv2.MORPH_GRADIENT, _square(max(radius_px, 3)))[edge])
+    return bool(high - low < 0.2 * (tissue - middle) and step > 0.5 * (tissue - middle))
+
+
+def _large(mask: Array, radius_px: float) -> Array:
+    """Return the pieces at least as large as a disc of this radius."""
+    _, ids, statistics, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
+    return np.asarray(mask & (statistics[:, cv2.CC_STAT_AREA] >= np.pi * radius_px**2)[ids])
+
+
+def _square(radius_px: float) -> Array:
+    return np.ones((2 * int(radius_px) + 1,) * 2, np.uint8)

@@ -1,0 +1,65 @@
+"""A dartboard around each point: the mean and the SD of every sector of every ring."""
+
+from functools import cache
+from itertools import pairwise
+from math import ceil
+
+import numba
+import numpy as np
+
+from tqdist.raster import Array
+
+EDGES = np.array([0, 0.14, 0.26, 0.4, 0.56, 0.75, 1, 1.35, 1.85, 2.5, 3.4])
+"""The rings' edges, in flow radii."""
+MIDDLES = (EDGES[:-1] + EDGES[1:]) / 2
+SECTORS = 12
+
+
+def rings_reach_px(radius_px: float) -> int:
+    """Return how far `dartboards` looks from a point."""
+    return ceil(EDGES[-1] * radius_px)
+
+
+def dartboards(plane: Array, ys: Array, xs: Array, radius_px: float) -> tuple[Array, Array]:
+    """Return means and SDs as (point, ring, sector). The plane is mirrored at its edge."""
+    reach = rings_reach_px(radius_px)
+    padded = np.pad(plane, reach, mode="reflect")
+    dy, dx, starts = _cells(radius_px)
+    centres = (ys + reach) * padded.shape[1] + xs + reach
+    moments = _moments(padded.ravel(), centres, dy * padded.shape[1] + dx, starts)
+    means, sds = moments.reshape(2, len(ys), len(MIDDLES), SECTORS)
+    return means, sds
+
+
+@cache
+def _cells(radius_px: float) -> tuple[Array, Array, Array]:
+    """Return the offsets of each cell's pixels in turn, and where each cell's begin."""
+    reach = rings_reach_px(radius_px)
+    dy, dx = np.mgrid[-reach : reach + 1, -reach : reach + 1].reshape(2, -1)
+    distance, cells = np.hypot(dy, dx), []
+    for inner, outer in pairwise(EDGES * radius_px):
+        for angle in np.arange(SECTORS) * 2 * np.pi / SECTORS:
+            ahead = dy * np.sin(angle) + dx * np.cos(angle)
+            facing = ahead >= distance * np.cos(np.pi / SECTORS)
+            members = np.flatnonzero(facing & (distance >= inner) & (distance < outer))
+            # A cell may be too small to hold a pixel's centre.
+            nearest = np.argmin(distance**2 - (inner + outer) * ahead)
+            cells.append(members if len(members) else np.array([nearest]))
+    order = np.concatenate(cells)
+    return dy[order], dx[order], np.cumsum([0, *map(len, cells)])
+
+
+@numba.njit(nogil=True, cache=True)
+def _moments(values: Array, centres: Array, offsets: Array, starts: Array) -> Array:
+    moments = np.empty((2, len(centres), len(starts) - 1))
+    for point, centre in enumerate(centres):
+        for cell in range(len(starts) - 1):
+            total = squares = 0.0
+            for at in range(starts[cell], starts[cell + 1]):
+                value = np.float64(values[centre + offsets[at]])
+                total += value
+                squares += value * value
+            count = starts[cell + 1] - starts[cell]
+            moments[0, point, cell] = total / count
+            moments[1, point, cell] = np.sqrt(max(squares / count - (total / count) ** 2, 0))
+    return moments

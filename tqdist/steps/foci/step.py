@@ -1,0 +1,153 @@
+"""The `foci` step."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from math import log, nan
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from tqdist.errors import InputError
+from tqdist.image import ChannelRef, Image, ImageInfo
+from tqdist.raster import Array, Raster
+from tqdist.steps.base import Earlier, Result, Step
+from tqdist.steps.foci.candidates import Candidates, find_candidates
+from tqdist.steps.foci.choosing import choose, with_plateaus
+from tqdist.steps.foci.field import Summed, find_tissue, reporter_channels
+from tqdist.steps.foci.model import WIDEST_RADIUS_PX, Design, Method, built_in, load_model
+from tqdist.steps.foci.painting import Painted
+from tqdist.steps.foci.search import BRANCHES, SMALLEST_RADIUS_PX
+from tqdist.steps.spots.samples import tissue_area_px
+from tqdist.tiles import Tiles
+from tqdist.tiles.measuring import measure
+from tqdist.tiles.renumbering import in_raster_order
+
+_LOG_ODDS_PER_MARGIN = 2.0
+
+
+class Foci(Step):
+    """Count bright foci in thick tissue, from saturated ones to deep and scattered ones."""
+
+    kind: ClassVar[str] = "foci"
+    columns: ClassVar[tuple[str, ...]] = ("count", "area_px", "area_um2", "foci_per_cm2")
+
+    channel: ChannelRef | None = Field(
+        None,
+        description="The reporter's channel. By default, the one that the model was trained on, "
+        "the only one, or the sum of a colour camera's.",
+    )
+    model: str | None = Field(
+        None,
+        description="A file from `tqdist train foci`. By default, one trained on simulated tissue.",
+    )
+    outline: str = Field(
+        "auto",
+        description="`auto` keeps to an earlier `tissue`, or else traces a contour; `none` traces "
+        "nothing. Or a file of polygons that correct it, or a folder of them named by image.",
+    )
+    radius_px: float | None = Field(
+        None,
+        ge=SMALLEST_RADIUS_PX,
+        le=WIDEST_RADIUS_PX,
+        description="The radius of Focus-flow. By default the model's, scaled to the pixel size.",
+    )
+    overcount: float | None = Field(
+        None,
+        ge=1,
+        le=20,
+        description="Candidates from each branch, over a rough count of the foci. "
+        "By default the model's, usually 2.",
+    )
+    min_score: float = Field(
+        0.5, gt=0, lt=1, description="Least score of a focus. Lower it to gain faint ones."
+    )
+    method: Method = Field(
+        "curvature",
+        description="Which built-in model: `paper` seeks peaks of intensity and flow alone.",
+    )
+
+    def check(self, info: ImageInfo) -> None:
+        """Refuse a stack that is not flat, an unclear channel, and a file that is no model."""
+        super().check(info)
+        design = load_model(self._model_file).card.design
+        if self.method == "paper" != design.method:
+            raise InputError(
+                f"{self.model} is not of the paper's method. Train with --method paper."
+            )
+        self._channels(info, design)
+        self._outline_file(info)
+
+    def files(self, info: ImageInfo) -> Sequence[Path]:
+        """List the model, and this image's polygons."""
+        return [file for file in (self._model_file, self._outline_file(info)) if file]
+
+    def measure(self, image: Image, results: Mapping[str, Earlier], tiles: Tiles) -> Result:
+        """Outline the tissue, find and classify candidates, then label and measure the foci."""
+        info, model = image.info, load_model(self._model_file)
+        design = model.card.design
+        radius_px = max(self.radius_px or design.radius_for(info), SMALLEST_RADIUS_PX)
+        channels, search = self._channels(info, design), design.search(radius_px)
+        outline = self._outline_file(info) or (self.outline == "auto" and design.contour)
+        tiles = replace(tiles, mask=find_tissue(image, channels, tiles, search, outline))
+        plane = Summed(image, channels)
+        found, depths = find_candidates(plane, tiles, search, self.overcount or design.overcount)
+        margins = with_plateaus(found, model.margins(found.features), radius_px)
+        least = log(self.min_score / (1 - self.min_score)) / _LOG_ODDS_PER_MARGIN
+        rows = choose(found, margins, radius_px, least)
+        labels, objects = _measured(found.take(rows), margins[rows], plane, tiles)
+        objects.insert(4, "area_um2", objects["area_px"] * info.pixel_area_um2)
+        area_px = tissue_area_px(tiles, plane.shape)
+        area_um2 = area_px * info.pixel_area_um2
+        density = 1e8 * len(objects) / area_um2 if area_px else nan
+        return Result(
+            totals=[
+                dict(zip(self.columns, (len(objects), area_px, area_um2, density), strict=True))
+            ],
+            objects=objects,
+            labels=labels,
+            more_labels={"tissue": tiles.mask} if tiles.mask else {},
+            fitted={
+                "radius_px": radius_px,
+                "within_px": model.card.within_px * radius_px / design.radius_px,
+                "candidates": len(margins),
+                "h": depths,
+            },
+        )
+
+    @property
+    def _model_file(self) -> Path:
+        return Path(self.model).expanduser() if self.model else built_in(self.method)
+
+    def _outline_file(self, info: ImageInfo) -> Path | None:
+        if self.outline in ("auto", "none"):
+            return None
+        from tqdist.annotations import file_for
+
+        return file_for(Path(self.outline).expanduser(), info.name)
+
+    def _channels(self, info: ImageInfo, design: Design) -> list[int]:
+        trained_on = design.channel if design.channel in info.channel_names else None
+        channel = trained_on if self.channel is None else self.channel
+        return reporter_channels(info, channel, f"--set {self.name}.channel=")
+
+
+def _measured(
+    foci: Candidates, margins: Array, plane: Raster, tiles: Tiles
+) -> tuple[Raster, pd.DataFrame]:
+    """Return the label image, and a row for each focus in the order of its ids."""
+    radii_px = np.maximum(foci.radii_px, foci.plateau_px[:, None])
+    painted = tiles.map(np.asarray, Painted(foci.points, radii_px, plane.shape), dtype=np.uint32)
+    labels, former = in_raster_order(tiles, painted)
+    rows = former.astype(int) - 1
+    table, foci = measure(tiles, labels, plane, names=["counts"]), foci.take(rows)
+    return labels, table.drop(columns="mean_counts").assign(
+        y_px=foci.points[:, 0],
+        x_px=foci.points[:, 1],
+        brightness=table["mean_counts"] - foci.background,
+        background=foci.background,
+        score=1 / (1 + np.exp(-_LOG_ODDS_PER_MARGIN * margins[rows])),
+        found_by=np.array(BRANCHES)[foci.branch],
+    )
