@@ -1,5 +1,6 @@
 """Where tiles are computed: on this process's threads, or on a Dask cluster."""
 
+import asyncio
 import logging
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -124,6 +125,7 @@ def connect(address: "str | LocalCluster") -> "Client":
     """Return a client of a scheduler, or raise RequestError if it does not answer."""
     from distributed import Client
 
+    logging.getLogger("distributed.client").addFilter(_is_not_about_closing)
     try:
         return Client(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
     except (OSError, ValueError) as error:
@@ -131,6 +133,11 @@ def connect(address: "str | LocalCluster") -> "Client":
             f"Cannot reach a Dask scheduler at {address}: {error}. "
             "The cluster must be `local`, or an address such as tcp://HOST:8786."
         ) from None
+
+
+def _is_not_about_closing(record: logging.LogRecord) -> bool:
+    """Closing a client that has lost its scheduler logs a long traceback, and we say it better."""
+    return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError))
 
 
 def _await_threads(client: "Client", stopped: Event) -> int:
