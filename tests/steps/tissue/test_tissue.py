@@ -88,6 +88,17 @@ def test_a_constant_image_has_no_tissue(shape, level):
     assert not mask_of(np.full(shape, level, np.float32 if np.isnan(level) else np.uint8)).any()
 
 
+@pytest.mark.parametrize(("glass", "tissue"), [(235, 170), (5, 60)])
+@pytest.mark.parametrize(
+    "section",
+    [X + Y / 4 > 150, np.hypot((Y - 150) / 155, (X - 201) / 208) < 1],
+    ids=["its edge crosses the field", "it is cropped tightly"],
+)
+def test_glass_beside_a_section_that_nearly_fills_the_field_is_left_out(glass, tissue, section):
+    step = Tissue(modality="brightfield" if glass > tissue else "fluorescence")
+    assert overlap(mask_of(slide(glass, tissue, section), step), section) > 0.95
+
+
 def test_sparse_signal_on_black_is_one_region_that_holds_every_spot():
     spots = PIECES[1] & (np.random.default_rng(1).random(TRUTH.shape) < 0.004)
     mask = mask_of((spots * 120).astype(np.uint8))

@@ -46,7 +46,7 @@ class Outliner:
             tissue = fill_holes(joined & kept[labels], LARGEST_HOLE)
             if len(areas_px) > MANY_PIECES and not (self.brightfield or self.whole_slide):
                 tissue = grow(tissue, MARGIN_PX)  # These are cells, whose dim rims count too.
-        return self.scanned if self._fills_the_field(tissue, near_px) else tissue & self.scanned
+        return self.scanned if self._fills_the_field(tissue) else tissue & self.scanned
 
     def _is_only_dust(self, areas_px: Array, field_px: int) -> bool:
         few = self.brightfield or len(areas_px) < MANY_PIECES
@@ -59,14 +59,23 @@ class Outliner:
         solid = areas_px >= ((self.whole_slide and self.speck_px) or SOLID_PIECE * field_px)
         return bool(areas_px[solid].sum() < 0.5 * areas_px.sum())
 
-    def _fills_the_field(self, tissue: Array, near_px: float) -> bool:
+    def _fills_the_field(self, tissue: Array) -> bool:
         """Return whether tissue runs off the image all round, so that its gaps are not glass."""
         edge = rim(self.scanned, 1)
         if self.whole_slide:
             return bool(tissue[edge].mean() > 0.9)
-        rows, columns = np.nonzero(tissue & edge)
-        if not len(rows):
-            return False
         # The cut edges of cells, all round a field, span it; a strip of tissue does not.
-        span_px = cv2.contourArea(cv2.convexHull(np.stack([rows, columns], 1).astype(np.int32)))
-        return bool(span_px > 0.65 * self.scanned.sum())
+        spans = _hull_area_px(tissue & edge) > 0.65 * self.scanned.sum()
+        return bool(spans) and not self._is_a_section_on_glass(tissue)
+
+    def _is_a_section_on_glass(self, tissue: Array) -> bool:
+        """Return whether one compact piece leaves much of the field clear. Cells lie raggedly."""
+        labels, areas_px = pieces(tissue)
+        hull_px = _hull_area_px(labels == areas_px.argmax())
+        is_compact = areas_px.max() > max(0.95 * areas_px.sum(), 0.9 * hull_px)
+        return bool(is_compact and hull_px < 0.85 * self.scanned.sum())
+
+
+def _hull_area_px(mask: Array) -> float:
+    points = cv2.findNonZero(mask.view(np.uint8))
+    return cv2.contourArea(cv2.convexHull(points)) if mask.any() else 0
