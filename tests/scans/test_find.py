@@ -166,3 +166,10 @@ def test_channel_files_that_do_not_match_are_refused(tmp_path, other, cause):
 def test_bad_pattern_is_a_wrong_request_with_an_example(tmp_path, pattern):
     with pytest.raises(RequestError, match=r"--channels-from .* give '\{image\}_\{channel\}\.tif'"):
         find(tmp_path, channels_from=pattern)
+
+
+@pytest.mark.parametrize("pattern", ["{image}_{channel}", "{image}.{channel}"])
+def test_pattern_may_leave_out_the_suffix(tmp_path, pattern):
+    touch(tmp_path, *(pattern.format(image="s", channel=name) + ".ome.tif" for name in "ab"))
+    (scan,) = find(tmp_path, channels_from=pattern).scans
+    assert (scan.stem, [file.channel for file in scan.files]) == ("s", ["a", "b"])

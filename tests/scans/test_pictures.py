@@ -78,7 +78,7 @@ def test_jpeg_gives_rgb_and_is_refused_when_cut(tmp_path, mode, progressive):
     Image.new("RGB", (200, 200), (200, 40, 90)).convert(mode).save(path, progressive=progressive)
     np.testing.assert_allclose(read(path)[1][:, 9, 9], [200, 40, 90], atol=2)
     path.write_bytes(path.read_bytes()[:-40])
-    with pytest.raises(InputError, match=r"a\.jpg is cut off"):
+    with pytest.raises(InputError, match=r"a\.jpg: it is cut off"):
         read(path)
 
 

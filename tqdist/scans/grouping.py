@@ -22,7 +22,7 @@ def group_files(files: list[ScanFile], pattern: re.Pattern[str] | None) -> list[
         if first.url in claimed:
             continue
         folder, reader = first.location.parent, reader_named(first.name)
-        match = pattern.fullmatch(first.name) if pattern and not others else None
+        match = _match(pattern, first.name) if pattern and not others else None
         if match and match["image"] and match["channel"]:
             file = first.model_copy(update={"channel": match["channel"]})
             channels[folder, match["image"]].append(file)
@@ -45,6 +45,14 @@ def with_companions(file: ScanFile) -> list[ScanFile]:
             entries = sorted(entry for entry in place.walk() if not is_litter(entry.name))
             files += [ScanFile.at(place / entry.name, entry) for entry in entries]
     return files
+
+
+def _match(pattern: re.Pattern[str], name: str) -> re.Match[str] | None:
+    """Fit a pattern to a name. One that leaves out the suffix must not put it in a channel."""
+    match = pattern.fullmatch(name)
+    if match and len(name) in (match.end("image"), match.end("channel")):
+        return pattern.fullmatch(stem_of(name))
+    return match
 
 
 def _scan(*files: ScanFile) -> Scan:
