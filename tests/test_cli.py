@@ -17,7 +17,6 @@ from tqdist.cli import main
 from tqdist.runner.recipe import built_in_recipes, load_recipe, read_entries
 from tqdist.steps.registry import step_kinds
 
-
 THRESHOLD = ("--set", "objects.channel=cd3", "--set", "objects.threshold=990")
 
 
@@ -101,6 +100,8 @@ def test_a_failed_scan_is_named_by_the_run_and_by_status(cli, scans, tmp_path):
         ("run scans focus -o a.zarr", "not a recipe"),
         ("run focus scans -o a.zarr --set focus.method", "STEP.PARAM=VALUE"),
         ("run focus scans -o a.zarr --set focus.method=[", "not valid YAML"),
+        ("run focus scans -o a.zarr --set focus.group_by=[A-Z]+", "inner quotes"),
+        ("run focus scans -o a.zarr --set tissue.channels=DAPI,CD3", "such as [DAPI,CD3]"),
         ("run focus scans -o a.zarr --chunk 0", "chunk"),
         ("run focus scans -o a.zarr --keep some", "'full' or 'overview'"),
         ("convert scans -o scans/s2.ome.tif", "is a file"),

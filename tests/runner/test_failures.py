@@ -1,5 +1,6 @@
 """One bad scan costs one scan, and a wrong request starts nothing."""
 
+import os
 import sys
 
 import numpy as np
@@ -155,3 +156,32 @@ def test_a_newer_format_is_refused(scans, store):
     for action in (lambda: tqdist.open(store), lambda: tqdist.convert(scans, store)):
         with pytest.raises(tqdist.RequestError, match="Upgrade tqdist"):
             action()
+
+
+def test_a_name_that_is_not_utf8_fails_alone(scans, store):
+    write_section(scans / os.fsdecode(b"caf\xe9.ome.tif"), 0)
+    for _ in range(2):
+        with pytest.raises(tqdist.ScansFailedError, match=r"1 failed.*\n  caf\\xe9.*Rename"):
+            tqdist.convert(scans, store)
+    assert list(tqdist.open(store)) == ["s2", "s10"]
+
+
+def test_a_failure_names_its_scan_once(scans, store):
+    truncate(scans / "s2.ome.tif")
+    with pytest.raises(tqdist.ScansFailedError, match="cut off") as failed:
+        tqdist.convert(scans, store)
+    assert str(failed.value).count("s2.ome.tif") == 1
+
+
+def test_channel_files_never_become_images_by_a_slip(tmp_path, store):
+    for name in ("s_488.tif", "s_647.tif"):
+        tifffile.imwrite(tmp_path / name, np.zeros((8, 8), np.uint8))
+    with pytest.raises(tqdist.RequestError, match=r"fits none .* s_488\.tif"):
+        tqdist.convert(tmp_path, store, channels_from="{image}-{channel}.tif")
+    tqdist.convert(tmp_path, store, channels_from="{image}_{channel}.tif")
+    with pytest.raises(
+        tqdist.RequestError, match=r"s_488\.tif is a channel of s .*--channels-from"
+    ):
+        tqdist.convert(tmp_path, store)
+    renamed = tqdist.convert([], store, channel_names=["488=CD3", " 647=CD8"])
+    assert [image.info.channel_names for image in renamed.values()] == [["CD3", "CD8"]]

@@ -10,6 +10,7 @@ from scipy import ndimage as ndi
 
 import tqdist
 from tests.labs import MEASURED, Bright, Left, Recount, Smooth, assert_same, contents, write_section
+from tests.scans.building import noise, write_ome_set
 from tqdist.runner import identity, intake
 from tqdist.store.arrays import StoredPlanes
 from tqdist.store.status import status_of
@@ -179,3 +180,11 @@ def test_an_overview_store_has_the_same_tables_and_coarse_levels(tmp_path, store
     assert not [*store.rglob("0/zarr.json"), *store.rglob("1/zarr.json")]
     with pytest.raises(tqdist.NotFoundError, match="dropped by keep: overview"):
         tqdist.open(store)["s1"].pixels(0)
+
+
+def test_the_later_files_of_a_set_are_not_opened_again(tmp_path, store, monkeypatch):
+    write_ome_set(tmp_path, noise(3, 8, 9))
+    tqdist.convert(tmp_path, store)
+    tqdist.run([Left()], None, store)
+    monkeypatch.setattr(intake, "open_scan", forbid)
+    assert list(tqdist.convert(tmp_path, store)) == ["well_C0"]

@@ -50,6 +50,20 @@ def step_key(scan: Scan, stage_key: str) -> str:
     return fingerprint(scan_key(scan), stage_key)
 
 
+def misnamed(scan: Scan) -> Failure | None:
+    """Return the failure of a scan whose path has bytes that no record or table can hold."""
+    for file in scan.files:
+        if (shown := _escaped(file.url)) != file.url:
+            files = (file.model_copy(update={"url": shown, "channel": None}),)
+            recordable = Scan(url=shown, stem=_escaped(scan.stem), files=files)
+            return Failure(scan=recordable, cause="its path is not valid UTF-8. Rename it.")
+    return None
+
+
+def _escaped(path: str) -> str:
+    return path.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
 def failure_of(error: Exception, scan: Scan, image: str | None = None) -> Failure:
     """Return the record of an error. Only bad input is remembered as hopeless."""
     logger.debug("%s failed", scan.name, exc_info=error)

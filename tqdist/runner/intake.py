@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from tqdist import __version__
 from tqdist.image import Image
-from tqdist.runner.failures import failure_of, scan_key
+from tqdist.runner.failures import failure_of, misnamed, scan_key
 from tqdist.runner.identity import earlier_images, has_same_content
 from tqdist.runner.names import Names
 from tqdist.scans import Scan, open_scan
@@ -32,10 +32,14 @@ def arrivals(
     """Yield the images of each scan, or why it has none. Only new or changed scans are opened."""
     earlier = earlier_images(scans, catalog.images.values())
     hopeless = {failure.key: failure for failure in known if failure.step is None}
+    parts = set(catalog.parts)
 
     def examine(scan: Scan) -> Sequence[Arrival | Image] | Failure:
-        if failure := hopeless.get(scan_key(scan)):
+        key = scan_key(scan)
+        if failure := hopeless.get(key) or misnamed(scan):
             return failure
+        if key in parts:
+            return []
         try:
             return _unchanged(scan, earlier[scan.url]) or open_scan(scan)
         except Exception as error:  # One bad scan costs one scan.

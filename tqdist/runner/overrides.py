@@ -24,9 +24,9 @@ def overridden(scanned: ImageInfo, overrides: Overrides) -> ImageInfo:
 def _renamed(scanned: ImageInfo, wanted: list[str]) -> list[str]:
     names = scanned.channel_names
     if all("=" in each for each in wanted):
-        for old, _, new in (each.partition("=") for each in wanted):
-            by_index = old.strip().isdecimal() and old not in scanned.channel_names
-            names[scanned.channel_index(int(old) if by_index else old)] = new.strip()
+        for old, new in (map(str.strip, each.split("=", 1)) for each in wanted):
+            by_index = old.isdecimal() and old not in scanned.channel_names
+            names[scanned.channel_index(int(old) if by_index else old)] = new
     elif len(wanted) == len(names) and not any("=" in each for each in wanted):
         names = [each.strip() for each in wanted]
     else:

@@ -9,7 +9,7 @@ import numpy as np
 
 from tqdist.errors import InputError, RequestError
 from tqdist.image import Image
-from tqdist.runner.failures import step_key
+from tqdist.runner.failures import scan_key, step_key
 from tqdist.runner.intake import Arrival, arrivals
 from tqdist.runner.names import Names
 from tqdist.runner.overrides import overridden
@@ -71,6 +71,13 @@ class Plan:
     keys: dict[str, dict[str, str]] = field(default_factory=dict)
     """For each image with no job, the key of each step's result."""
 
+    def parts(self) -> list[str]:
+        """Return the keys of the scans that have neither an image nor a failure of their own."""
+        records = [*self.catalog.images.values(), *(job.wanted for job in self.jobs)]
+        urls = {each.scan.url for each in (*records, *self.failures)}
+        parts = [scan_key(scan) for scan in self.found.scans if scan.url not in urls]
+        return parts or self.catalog.parts
+
     def standing_failures(self, failures: Sequence[Failure]) -> list[Failure]:
         """Return this run's failures, and the earlier ones that it had no say in."""
         urls = {scan.url for scan in self.found.scans}
@@ -92,7 +99,7 @@ def make_plan(request: Request, found: Found | None = None) -> Plan:
 
     `found` spares listing the scans again, where the caller has done so.
     """
-    root, options = request.store, request.options
+    root, options, is_typed = request.store, request.options, found is None
     if request.scans:
         found = found or find_scans(request.scans, channels_from=options.channels_from)
         _require_scans(request, found)
@@ -103,6 +110,8 @@ def make_plan(request: Request, found: Found | None = None) -> Plan:
         layout.require_vacant(root)
     folders = root.list().folders
     plan = Plan(request, read_catalog(root).with_only(folders), found)
+    if is_typed and request.scans:
+        _require_joined(plan)
 
     known = [] if options.retry_failed else plan.catalog.failures
     names = Names([*plan.catalog.images, *folders])
@@ -128,6 +137,23 @@ def _require_scans(request: Request, found: Found) -> None:
     if not found.scans:
         hint = " One folder makes one stack: name a sub-folder." if found.folders else ""
         raise RequestError(f"There are no scans in {', '.join(request.scans)}.{hint}")
+
+
+def _require_joined(plan: Plan) -> None:
+    """Refuse a mistyped or forgotten pattern, which would make an image of each channel's file."""
+    loose = [scan for scan in plan.found.scans if scan.files[0].channel is None]
+    if (pattern := plan.request.options.channels_from) and loose == plan.found.scans:
+        raise RequestError(
+            f"--channels-from {pattern!r} fits none of the scans' names, such as {loose[0].name}."
+        )
+    images = plan.catalog.images.items()
+    joined = {file.url: name for name, each in images for file in each.scan.files if file.channel}
+    for scan in loose:
+        if scan.url in joined:
+            raise RequestError(
+                f"{scan.name} is a channel of {joined[scan.url]} in {plan.request.store}. "
+                "Give --channels-from as before."
+            )
 
 
 def _plan_image(

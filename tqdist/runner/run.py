@@ -215,6 +215,7 @@ def _finish(plan: Plan, writer: Writer, failed: dict[str, Failure]) -> Outcome:
         images=images,
         tables=catalog.tables | tables,
         failures=plan.standing_failures(now),
+        parts=plan.parts(),
         settled=True,
     )
     writer.end(catalog)

@@ -26,7 +26,15 @@ def parse_settings(settings: Sequence[str]) -> dict[str, Any]:
     for key, equals, _ in pairs:
         if not equals:
             raise RequestError(f"--set {key} has no value. Write --set STEP.PARAM=VALUE.")
-    return {key.strip(): parse_yaml(value, f"--set {key}") for key, _, value in pairs}
+    return {key.strip(): _setting(key, value) for key, _, value in pairs}
+
+
+def _setting(key: str, value: str) -> Any:
+    try:
+        return parse_yaml(value, f"--set {key}")
+    except RequestError as error:
+        hint = f"If it is text, give it inner quotes: --set \"{key}='{value}'\""
+        raise RequestError(f"{error}\n{hint}") from None
 
 
 def validated(model: type[M], values: Mapping[str, Any], subject: str) -> M:
@@ -50,5 +58,7 @@ def _explain(model: type[BaseModel], problem: ErrorDetails, subject: str) -> str
     if problem["type"] == "missing" and len(problem["loc"]) == 1:
         return f"{subject}.{key} must be set. {model.model_fields[key].description or ''}".strip()
     given = problem["input"]
+    if problem["type"] in ("tuple_type", "list_type") and given and isinstance(given, str | int):
+        message = f"Give a list, such as [{given}]"
     shown = f" {given!r}" if isinstance(given, str | int | float | None) else " as given"
     return f"{subject}.{key} cannot be{shown}. {message.rstrip('.')}."

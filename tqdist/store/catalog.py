@@ -27,6 +27,8 @@ class Catalog(Record):
     images: dict[str, ImageRecord] = {}
     tables: dict[str, TableRecord] = {}
     failures: list[Failure] = []
+    parts: list[str] = []
+    """Keys of the scans that only hold planes of another's image, and need not be opened again."""
     settled: bool = False
     """Whether the last run ended. If not, one is under way or was cut short."""
 

@@ -145,7 +145,8 @@ class Failure(Record):
 
     def __str__(self) -> str:
         where = f"{self.scan.name} ({self.step})" if self.step else self.scan.name
-        return self.cause if self.cause.startswith(where) else f"{where}: {self.cause}"
+        is_named = self.cause.startswith((where, f"Cannot read {where}:"))
+        return self.cause if is_named else f"{where}: {self.cause}"
 
 
 class Failures(Record):
