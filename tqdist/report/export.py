@@ -1,7 +1,7 @@
 """Tables as files that other programs open. Users' text never becomes a formula."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +17,19 @@ def write_table(table: pd.DataFrame, path: Path | None) -> None:
     """Write a table in the format that the path's suffix names; with no path, CSV on stdout."""
     if path is None:
         _defused(table).to_csv(sys.stdout, index=False, lineterminator="\n")
-    elif writer := _WRITERS.get(path.suffix.lower()):
-        writer(table, path)
     else:
+        _WRITERS[format_of(path, _WRITERS)](table, path)
+
+
+def format_of(path: Path, suffixes: Collection[str]) -> str:
+    """Return the suffix of a file to write; RequestError if it is unknown or has no folder."""
+    if path.suffix.lower() not in suffixes:
         raise RequestError(
-            f"Cannot tell a format from {path.name}. {suggest(path.suffix, _WRITERS)}"
+            f"Cannot tell a format from {path.name}. {suggest(path.suffix, suffixes)}"
         )
+    if not path.parent.is_dir():
+        raise RequestError(f"There is no folder {path.parent} to write {path.name} in.")
+    return path.suffix.lower()
 
 
 def _defused(table: pd.DataFrame) -> pd.DataFrame:

@@ -5,6 +5,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from tqdist.errors import RequestError, suggest
+from tqdist.report.export import format_of
 from tqdist.report.focus import focus_curve, focus_map
 from tqdist.store.stack import Stack
 
@@ -28,8 +29,4 @@ def plot_step(stack: Stack, step: str, image: str | None = None) -> Figure:
 
 def save_figure(figure: Figure, path: Path) -> None:
     """Write a figure in the format that the path's suffix names."""
-    if path.suffix.lower() not in _SUFFIXES:
-        raise RequestError(
-            f"Cannot tell a format from {path.name}. {suggest(path.suffix, _SUFFIXES)}"
-        )
-    figure.savefig(path, dpi=150)
+    figure.savefig(path, format=format_of(path, _SUFFIXES)[1:], dpi=150)
