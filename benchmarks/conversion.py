@@ -22,6 +22,7 @@ SLIDES = {
     "RGB, 0.12 gigapixels": ("rgb", 10_000, 12_000),
     "fluorescence, 4 × 0.036 gigapixels": ("fluo", 6_000, 6_000),
 }
+SAMPLE = np.s_[:, 3900:4200, 1900:2200]
 LARGE = ("rgb", 30_000, 40_000)
 
 
@@ -29,7 +30,8 @@ def slide(folder: Path, kind: str, height: int, width: int) -> Path:
     """Return a test slide, making it if need be."""
     path = folder / f"{kind}_{height}.tif"
     if not path.exists():
-        cost_of(BENCH / "make_slide.py", kind, path, "--size", height, width)
+        cost_of(BENCH / "make_slide.py", kind, folder / "draft.tif", "--size", height, width)
+        (folder / "draft.tif").rename(path)
     return path
 
 
@@ -49,7 +51,8 @@ def compare(title: str, scan: Path, work: Path, start_up_s: float) -> Cost:
         theirs = cost_of(BENCH / "peer_convert.py", peer, scan, target, "--method", method)
         group = zarr.open_group(target)
         first = group[group.attrs["ome"]["multiscales"][0]["datasets"][0]["path"]]
-        np.testing.assert_array_equal(level[:, 3000:5000], first[:, 3000:5000])
+        # A small window: a child's peak memory is never reported below its parent's.
+        np.testing.assert_array_equal(level[SAMPLE], first[SAMPLE])
         peer_s = json.loads(theirs.output)["cpu_s"]
         print(
             f"| | {peer} | {peer_s:.1f} | {peer_s / own_s:.1f} × | {theirs.cpu_s:.1f} "
