@@ -84,18 +84,24 @@ def _read_pyramid(group: Location, opened: Callable[[], Image], tiles: Tiles) ->
 
 
 def _check_metadata(group: Location) -> None:
-    """Have ome-zarr-py judge the metadata, as other people's software will."""
+    """Have ome-zarr-py and zarr-python judge the metadata, as other people's software will."""
+    import zarr
+    import zarr.buffer.cpu
     from ome_zarr.axes import Axes
     from ome_zarr.format import FormatV05
 
     try:
         (multiscale,) = layout.group_attributes(group)["ome"]["multiscales"]
         axes = Axes(multiscale["axes"], fmt=FormatV05()).to_list(FormatV05())
-        transformations = [level["coordinateTransformations"] for level in multiscale["datasets"]]
-        FormatV05().validate_coordinate_transformations(
-            len(axes), len(transformations), transformations
-        )
-    except (KeyError, TypeError, ValueError) as error:
+        levels = {
+            each["path"]: each["coordinateTransformations"] for each in multiscale["datasets"]
+        }
+        FormatV05().validate_coordinate_transformations(len(axes), len(levels), [*levels.values()])
+        for path in levels:
+            document = zarr.buffer.cpu.Buffer.from_bytes((group / path / layout.GROUP).read())
+            if zarr.open_array({layout.GROUP: document}, mode="r").ndim != len(axes):
+                raise ValueError(f"level {path} does not have the image's axes")
+    except (FileNotFoundError, KeyError, TypeError, ValueError) as error:
         raise StoreError(f"{group} has no valid OME-Zarr metadata: {error!r}") from error
 
 
