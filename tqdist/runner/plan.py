@@ -74,7 +74,7 @@ class Plan:
     def parts(self) -> list[str]:
         """Return the keys of the scans that have neither an image nor a failure of their own."""
         records = [*self.catalog.images.values(), *(job.wanted for job in self.jobs)]
-        urls = {each.scan.url for each in (*records, *self.failures)}
+        urls = {each.scan.url for each in records} | {each.scan.url for each in self.failures}
         parts = [scan_key(scan) for scan in self.found.scans if scan.url not in urls]
         return parts or self.catalog.parts
 

@@ -97,7 +97,7 @@ def _blame(scan: Scan) -> Iterator[None]:
         cause = str(error).strip().partition("\n")[0].rstrip(".")
         if not isinstance(error, InputError):
             cause = f"it is damaged, cut off or of an unsupported kind ({cause or repr(error)})"
-        if cause.startswith(f"{scan.name} is "):
+        if cause.startswith(f"{scan.name} "):
             cause = "it" + cause.removeprefix(scan.name)
         kind = type(error) if isinstance(error, InputError) else InputError
         raise kind(f"Cannot read {scan.name}: {cause}.") from error
