@@ -68,9 +68,13 @@ def workspace(lease: Lease, subject: str) -> Location:
 
 def settle(lease: Lease, folder: Location) -> None:
     """Finish the committed drafts in a workspace, and discard the rest of it."""
-    for name in folder.list().folders:
+    names = folder.list().folders
+    for name in names:
         if committed := read_record(folder / name / _MOVES, _Moves):
+            lease.check()
             _finish(lease, folder / name, committed.moves)
+    if names:
+        lease.check()  # See `_finish`.
     folder.remove()
 
 
@@ -108,9 +112,11 @@ def _finish(lease: Lease, draft: Location, moves: list[_Move]) -> None:
                     Path(draft.url), Path(staged.url) if staged else None, Path(target.url)
                 )
         (draft / _MOVES).remove()
-        draft.remove()
     finally:
-        lease.check()  # A successor takes our drafts away, and that is then the fault to report.
+        # A successor takes our drafts away, and that is then the fault to report. On S3 it may be
+        # repeating these moves, and needs the draft whole; one that comes later finds no moves.
+        lease.check()
+    draft.remove()
 
 
 def _outstanding(draft: Location, moves: list[_Move]) -> list[_Move]:
