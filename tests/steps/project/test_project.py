@@ -131,3 +131,11 @@ def test_memory_does_not_grow_with_the_planes(method):
         return peak
 
     assert peak_bytes(60) < 1.5 * peak_bytes(3)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "kept"), [({"planes": 3}, (4, 6)), ({"channel": 0}, (5, 5))]
+)
+def test_the_parameters_of_best_focus_choose_it(parameters, kept):
+    (row,) = measure(Project(**parameters), image_of(through_focus(5)[None])).totals
+    assert (row["method"], row["first_z"], row["last_z"]) == ("best_focus", *kept)

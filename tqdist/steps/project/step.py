@@ -30,7 +30,7 @@ class Project(Step):
     method: Literal["auto", "max", "mean", "plane", "best_focus"] = Field(
         "auto",
         description="How to flatten z. `auto` is `plane` if `z` is set, `best_focus` for "
-        "brightfield and colour images, and otherwise `max`.",
+        "brightfield and colour images or if `channel` or `planes` is set, and otherwise `max`.",
     )
     t: int | None = Field(None, ge=0, description="Time point, from 0. A time series needs one.")
     z: int | None = Field(None, ge=0, description="The plane that `plane` takes, from 0.")
@@ -108,7 +108,8 @@ class Project(Step):
             return "plane"
         # Stain is dark, so the maximum of a brightfield stack would be its most blurred plane.
         stained = info.modality == "brightfield" or (info.rgb and info.modality is None)
-        return "best_focus" if stained else "max"
+        is_asked_for = self.channel is not None or self.planes > 1
+        return "best_focus" if stained or is_asked_for else "max"
 
     def _score(self, image: Image, t: int, z: int, tiles: Tiles) -> Fraction:
         info = image.info
