@@ -64,7 +64,9 @@ class Measurement:
         tiles = replace(
             self.tiles_for(stage.name), mask=self._mask(stage.mask) if stage.mask else None
         )
-        earlier = {name: _EarlierResult(self, name) for name in stage.needs}
+        earlier = {
+            name: _EarlierResult(self, name, self._stages[name].step.kind) for name in stage.needs
+        }
         result = stage.step.measure(self._image(stage.source), earlier, tiles)
         if stage.step.masks:
             self._masks[stage.name] = mask_of(result)
@@ -134,6 +136,7 @@ class _EarlierResult:
 
     measurement: Measurement
     step: str
+    kind: str
 
     @cached_property
     def objects(self) -> pd.DataFrame | None:

@@ -40,6 +40,10 @@ class Earlier(Protocol):
     """A result that a later step may read."""
 
     @property
+    def kind(self) -> str:
+        """The kind of step that made it."""
+
+    @property
     def objects(self) -> pd.DataFrame | None:
         """Its object table."""
 

@@ -4,6 +4,7 @@ import pytest
 import tifffile
 
 from tests.stepping import image_of, load, measure
+from tests.steps.earlier import earlier
 from tqdist.steps.nuclei import Nuclei
 from tqdist.steps.quadrats import Quadrats
 from tqdist.steps.spots import Spots
@@ -26,7 +27,8 @@ def test_real_files_give_the_same_labels_at_any_chunk_size(data, path, pages, nu
     for chunk_px in (4096, 512, 200):
         results = {}
         for step in (Spots(channel=spotted), Nuclei(channel=nuclear), Quadrats(channels=[spotted])):
-            results[step.name] = measure(step, image, chunk_px=chunk_px, results=dict(results))
+            result = measure(step, image, chunk_px=chunk_px, results=dict(results))
+            results[step.name] = earlier(step.kind, result)
         runs.append(results)
     for name, whole in runs[0].items():
         assert len(whole.objects)

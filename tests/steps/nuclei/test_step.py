@@ -6,6 +6,7 @@ from scipy import ndimage as ndi
 from skimage import io
 
 from tests.stepping import image_of, load, measure, summarise
+from tests.steps.earlier import earlier
 from tqdist.errors import InputError
 from tqdist.raster import Enlarged, InMemory
 from tqdist.steps import Result
@@ -86,8 +87,8 @@ def test_cells_hold_their_means_spots_and_autofluorescence_and_gates_count_them(
     removed[:, 60:] = 256
     spots = pd.DataFrame({"y_px": [40, 40.2, 40, 40, 40], "x_px": [40, 40.1, 52.6, 60, 80]})
     results = {
-        "hiv": Result(objects=spots, fitted={"sigma_px": 1}),
-        "af": Result(more_labels={"removed": InMemory(removed)}),
+        "hiv": earlier("spots", Result(objects=spots)),
+        "af": earlier("autofluorescence", Result(more_labels={"removed": InMemory(removed)})),
     }
     gates = {"all": "mean_CD 11c > 500 and hiv_count >= 1", "clean": "all and af_fraction < 10%"}
     step = Nuclei(grow_um=2, gates=gates)

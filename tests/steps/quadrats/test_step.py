@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from tests.stepping import image_of, load, measure, summarise
+from tests.steps.earlier import earlier
 from tqdist.errors import InputError
 from tqdist.raster import Enlarged
 from tqdist.steps import Result
@@ -12,7 +13,7 @@ from tqdist.steps.quadrats import Quadrats
 
 
 def spots(ys, xs):
-    return {"hiv": Result(objects=pd.DataFrame({"y_px": ys, "x_px": xs}), fitted={"sigma_px": 1})}
+    return {"hiv": earlier("spots", Result(objects=pd.DataFrame({"y_px": ys, "x_px": xs})))}
 
 
 def study():

@@ -1,17 +1,18 @@
 """Removes the autofluorescent objects and their glow, with the same answer on any tiles."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from tqdist.raster import Array, Raster, Window
+from tqdist.raster import Array, Raster
 from tqdist.steps.autofluorescence import rays
 from tqdist.steps.autofluorescence.candidates import Channel
 from tqdist.steps.autofluorescence.niblack import Scale, blur, blur_reach_px
 from tqdist.tiles import Tile, Tiles
+from tqdist.tiles.points import Points
 from tqdist.tiles.renumbering import relabel
 
 
@@ -35,7 +36,7 @@ class Dilation:
             for _, _, touched in surveys:
                 flags[touched[index]] = False
             real.append(relabel(tiles, channel.labels, flags))
-        seeds = _Points(_all_seeds(surveys), bodies.shape)
+        seeds = Points(_all_seeds(surveys), bodies.shape)
         per_channel = partial(tiles.map, dtype=np.uint8, planes=len(channels))
         # Kept, because a halo would have every neighbouring tile labelled again.
         terrain = tiles.keep(per_channel(self._terrain, bodies, seeds, *real))
@@ -48,7 +49,7 @@ class Dilation:
         if self.spares_all_channels:
             terrain[:] = terrain.max(axis=0)
         np.copyto(terrain, rays.BODY, where=bodies != 0)
-        np.copyto(terrain, rays.SEED, where=seeds)
+        np.copyto(terrain, rays.SEED, where=seeds != 0)
         return terrain
 
     def _with_glow(self, scales: Sequence[Scale], terrain: Array, pixels: Array) -> Array:
@@ -64,29 +65,6 @@ def cleaned(tiles: Tiles, pixels: Raster, removed: Raster, indices: Sequence[int
     """Return every channel, with those at `indices` set to 0 on their planes of `removed`."""
     kernel = partial(_clean, indices)
     return tiles.everywhere.map(kernel, pixels, removed, dtype=pixels.dtype, planes=pixels.shape[0])
-
-
-class _Points(Raster):
-    """A mask that is held as the y and x of its few pixels."""
-
-    def __init__(self, points: Array, shape: tuple[int, ...]) -> None:
-        self.y, self.x = points[np.argsort(points[:, 0])].T.copy()
-        self.shape, self.dtype = shape, np.dtype(bool)
-
-    def read(self, window: Window) -> Array:
-        return self.reader(window)()
-
-    def reader(self, window: Window) -> Callable[[], Array]:
-        rows = slice(*np.searchsorted(self.y, (window.y0, window.y1)))
-        y, x = self.y[rows] - window.y0, self.x[rows] - window.x0
-        inside = (x >= 0) & (x < window.shape[1])
-        return partial(_paint, y[inside], x[inside], window.shape)
-
-
-def _paint(y: Array, x: Array, shape: tuple[int, int]) -> Array:
-    mask = np.zeros(shape, bool)
-    mask[y, x] = True
-    return mask
 
 
 _Survey = tuple[Array, list[tuple[int, Array]], list[Array]]
@@ -117,8 +95,9 @@ def _all_seeds(surveys: Sequence[_Survey]) -> Array:
         cut.setdefault(label, []).append(points)
     for points in map(np.concatenate, cut.values()):
         corner = points.min(axis=0)
-        y, x = (points - corner).T
-        found.append(rays.seeds(_paint(y, x, (y.max() + 1, x.max() + 1))) + corner)
+        body = np.zeros(np.ptp(points, axis=0) + 1, bool)
+        body[*(points - corner).T] = True
+        found.append(rays.seeds(body) + corner)
     return np.concatenate(found)
 
 

@@ -11,6 +11,11 @@ _STAIN = re.compile(
 )
 
 
+def is_nuclear_stain(channel_name: str) -> bool:
+    """Return whether a channel is named after a nuclear stain."""
+    return bool(_STAIN.search(channel_name))
+
+
 def nuclear_channel(info: ImageInfo) -> int | None:
     """Return the only channel, or else the one named after a nuclear stain, or None.
 

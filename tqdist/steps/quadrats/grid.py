@@ -55,9 +55,8 @@ class Grid(Raster):
 
     def _squares(self, y: Array | int, x: Array | int) -> tuple[Array, Array]:
         height_px, width_px = self.sides_px
-        return np.floor((y + 0.5) / height_px).astype(int), np.floor((x + 0.5) / width_px).astype(
-            int
-        )
+        rows, columns = np.floor((y + 0.5) / height_px), np.floor((x + 0.5) / width_px)
+        return rows.astype(int), columns.astype(int)
 
 
 def _spread(ids: Array, rows: Array, columns: Array) -> Array:

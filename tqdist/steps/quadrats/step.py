@@ -16,7 +16,6 @@ from tqdist.steps.base import Earlier, Result, Step
 from tqdist.steps.quadrats import comparison
 from tqdist.steps.quadrats.grid import Grid
 from tqdist.steps.quadrats.positive import fit_threshold, positive
-from tqdist.steps.spots.step import holds_spots
 from tqdist.tiles import Tiles
 from tqdist.tiles.measuring import measure
 
@@ -94,7 +93,7 @@ class Quadrats(Step):
             )
         grid = grid.only(sums["label"].to_numpy())
         squares = _describe(grid, sums, self._markers(info), results, info.pixel_area_um2)
-        spots = [name for name, result in results.items() if holds_spots(result)]
+        spots = [name for name, result in results.items() if result.kind == "spots"]
         totals = list(_totals(squares, self._markers(info), spots))
         return Result(totals, squares, grid, fitted={"thresholds": thresholds})
 

@@ -105,11 +105,6 @@ class Spots(Step):
         return partial(_passing_peaks, sigma_px, thresholds), thresholds._asdict()
 
 
-def holds_spots(result: Earlier) -> bool:
-    """Return whether an earlier result is that of a `spots` step."""
-    return "sigma_px" in result.fitted
-
-
 def _tally(sigma_px: float, tile: Tile, pixels: Array) -> pd.DataFrame:
     peaks = find_peaks(pixels, sigma_px)
     owned = np.zeros(pixels.shape, bool)

@@ -1,0 +1,7 @@
+"""Earlier results as the runner hands them to a step."""
+
+from types import SimpleNamespace
+
+
+def earlier(kind, result):
+    return SimpleNamespace(kind=kind, **vars(result))
