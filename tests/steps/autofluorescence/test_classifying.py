@@ -83,6 +83,17 @@ def test_a_handful_of_objects_some_flat_are_all_given_a_cluster(colon, rows, met
     assert (verdicts.cluster[0], verdicts.autofluorescent[0]) == (0, False)
 
 
+@pytest.mark.parametrize(("z", "gain"), [(2.15, 0.45), (2.15, 0.2), (1.9, 0.3), (1.2, 0.65)])
+def test_closely_coexpressed_markers_are_not_removed_from_clean_tissue(z, gain):
+    cells = population(np.random.default_rng(1), 150, z=z, gain=gain, colour_spread=0.5)
+    assert flagged(cells).empty
+
+
+def test_pigment_of_many_colours_is_removed_if_its_channels_differ_only_by_noise():
+    pigment = population(np.random.default_rng(1), 80, z=1.4, gain=1.2, colour_spread=0.5)
+    assert len(flagged(pigment)) >= 77
+
+
 def test_a_rare_kind_is_found_in_a_table_larger_than_the_sample():
     rng = np.random.default_rng(0)
     cells = population(rng, 60_000, z=1.3, gain=0, colour_spread=0.3)

@@ -42,6 +42,11 @@ def test_the_papers_three_uses_are_cleaned():
     assert false_positives <= 0.017
 
 
+def test_stained_macrophages_that_come_near_pigment_are_kept():
+    section = simulate("on-autofluorescent", seed=7)
+    assert rates(fates(section, load(run(section.pixels).more_labels["removed"])))[1] < 0.08
+
+
 def test_clean_tissue_is_left_alone():
     clean = simulate(side_px=700, autofluorescent_share=0, seed=502)
     result = run(clean.pixels)
@@ -125,7 +130,9 @@ def test_identical_channels_are_refused(tissue):
     [
         (["DAPI", "FITC"], None, [0, 1]),
         (["Hoechst 1", "CD3", "Hoechst 2", "CD8"], None, [1, 3]),
-        (["a", "b", "c"], None, "Set autofluorescence's `channels`"),
+        (["a", "b", "c"], None, [0, 1, 2]),
+        (["DAPI", "Hoechst", "CD3"], None, "Set autofluorescence's `channels`"),
+        (list("abcdefghijklm"), None, "between 2 and 12"),
         (["a", "b"], ["A", 0], "twice"),
         (["a"], None, "has one channel"),
     ],
@@ -137,6 +144,18 @@ def test_channels_are_chosen_or_asked_for(names, wanted, expected):
             chosen_channels(info, wanted)
     else:
         assert chosen_channels(info, wanted) == expected
+
+
+def test_the_colours_of_a_photograph_are_not_taken_for_a_panel():
+    with pytest.raises(InputError, match="fluorescent channels"):
+        chosen_channels(image_of(np.zeros((3, 4, 4), np.uint8), rgb=True).info, None)
+
+
+def test_a_panel_with_an_unnamed_nuclear_stain_is_cleaned_and_its_cells_keep_their_signal(tissue):
+    clean = load(measure(Autofluorescence(), image_of(tissue.pixels)).derived)
+    assert rates(fates(tissue, (clean == 0).any(axis=0)))[0] > 0.7
+    cells = np.isin(tissue.labels, tissue.objects.query("not autofluorescent")["label"])
+    assert (clean[:, cells].sum(axis=1) > 0.97 * tissue.pixels[:, cells].sum(axis=1)).all()
 
 
 def test_a_cutoff_must_be_given():

@@ -7,6 +7,7 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import helmert
 
 from tqdist.errors import InputError
 from tqdist.raster import Array, Raster
@@ -51,6 +52,11 @@ class Features:
         pairs = table.filter(regex="^correlation_").fillna(0)
         breadth = _fisher(pairs.mean(axis=1)) if pairs.shape[1] else None
         return cls(z, _log_sd(table), np.log(kurtosis).round(DECIMALS), gain, breadth)
+
+    @property
+    def colour(self) -> Array:
+        """(object, channels - 1). With two channels, the log of the ratio of their SDs."""
+        return np.asarray(np.sqrt(2) * self.log_sd @ helmert(self.log_sd.shape[1]).T).round(9)
 
 
 def measure_candidates(

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import helmert
 
 from tqdist.raster import Array
 from tqdist.steps.autofluorescence import mixtures
@@ -23,6 +22,7 @@ from tqdist.steps.autofluorescence.clusters import (
 )
 from tqdist.steps.autofluorescence.features import STROMA_QUANTILE, Features
 from tqdist.steps.autofluorescence.mixtures import Mixture
+from tqdist.steps.autofluorescence.second_look import like_cells
 
 KIND_COUNTS = range(3, 11)
 COLOUR_EMPHASES = (1, 2.5, 6)
@@ -35,7 +35,7 @@ LEAST_Z, NOISY_Z, FAIR_Z, HIGH_Z = np.arctanh([0.46, 0.54, 0.83, 0.9])
 # Likeness to pigment is z plus this many times the gain from smoothing.
 GAIN_WEIGHT = 4
 LEAST_LIKENESS, SURE_LIKENESS, LIKELY_LIKENESS, PERFECT_LIKENESS = 2.3, 3.2, 3.7, 4.3
-SHARE_OF_SURE_LIKENESS, MOST_DEMANDED_LIKENESS = 0.6, 4.0
+SHARE_OF_SURE_LIKENESS, MOST_DEMANDED_LIKENESS = 0.7, 4.0
 # Spreads of the log ratio of two channels, between the objects of a kind.
 ONE_COLOUR, PIGMENT_COLOURS, CELL_COLOURS = 0.1, 0.15, 0.25
 PEAK_SHARE, PEAK_DOUBT = 0.7, 5
@@ -82,6 +82,7 @@ def classify(features: Features) -> Verdicts:
     if likeness is not None:
         for fit, kind in zip(fits, kinds, strict=True):
             score[eligible] += fit.share(points, kind.resembling(likeness)) / len(fits)
+    score[like_cells(features, score > LEAST_SCORE)] = 0
     best, curve = _compare(fits, points[rows], weights)
     cluster[eligible] = by_correlation(best.likeliest(points), z)
     fitted = {"k": int(curve["k"][curve["chosen"]].item()), "sure_likeness": likeness}
@@ -92,8 +93,7 @@ def _coordinates(features: Features) -> tuple[Array, Array]:
     """Return where each object lies for clustering, and its z, likeness, contrast and colour."""
     z, brightness = features.z, features.log_sd.mean(axis=1)
     contrast = brightness - np.quantile(brightness[np.isfinite(z)], STROMA_QUANTILE)
-    # With two channels, this is the log of the ratio of their standard deviations.
-    colour = np.sqrt(2) * features.log_sd @ helmert(features.log_sd.shape[1]).T
+    colour = features.colour
     points, likeness = [z, colour, brightness, features.log_kurtosis.mean(axis=1)], z
     if features.gain is not None:
         points.append(2 * features.gain)  # Doubled, it spreads about as much as the others.

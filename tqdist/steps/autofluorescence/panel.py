@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tqdist.errors import InputError
 from tqdist.image import ChannelRef, ImageInfo
-from tqdist.steps.nuclei.stain import nuclear_channel
+from tqdist.steps.nuclei.stain import is_nuclear_stain
 
 MOST_CHANNELS = 12
 
@@ -21,12 +21,11 @@ def chosen_channels(info: ImageInfo, wanted: Sequence[ChannelRef] | None) -> lis
         return indices
     if len(names) == 2:
         return [0, 1]
-    # Where no name tells the nuclear stain, cleaning every channel would cut holes in the nuclei.
-    alone = (info.model_copy(update={"channels": (channel,)}) for channel in info.channels)
-    markers = [index for index, each in enumerate(alone) if nuclear_channel(each) is None]
-    if 2 <= len(markers) < len(names) and len(markers) <= MOST_CHANNELS:
-        return markers
-    raise InputError(
-        f"Set autofluorescence's `channels` to two or more of {info.name}'s, leaving out any "
-        f"nuclear stain: {', '.join(names)}."
-    )
+    markers = [index for index, name in enumerate(names) if not is_nuclear_stain(name)]
+    # The channels of a colour photograph are not separate stains, so their use is never guessed.
+    if info.rgb or info.modality == "brightfield" or not 2 <= len(markers) <= MOST_CHANNELS:
+        raise InputError(
+            f"Set autofluorescence's `channels` to between 2 and {MOST_CHANNELS} fluorescent "
+            f"channels of {info.name}, leaving out any nuclear stain: {', '.join(names)}."
+        )
+    return markers

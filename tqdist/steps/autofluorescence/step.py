@@ -95,6 +95,12 @@ class Autofluorescence(Step):
         """Find the candidates, classify them, and clean the image."""
         search = Search(self.sigma_px, self.radius_px, self.min_area_px, self.max_area_px)
         wanted = chosen_channels(image.info, self.channels)
+        if not self.channels and len(wanted) == image.info.shape.c > 2:
+            logger.info(
+                "%s: no channel is named like a nuclear stain, so all are compared and cleaned. "
+                "To leave one out, set `%s.channels`.",
+                *(image.info.name, self.name),
+            )
         channels = search.channels(tiles, image, wanted)
         indices = [channel.index for channel in channels]
         pixels = image.channels(indices)
