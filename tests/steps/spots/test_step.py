@@ -26,6 +26,14 @@ def cleared(rng, pixels):
     return pixels * (ndi.gaussian_filter(rng.normal(size=pixels.shape), 5) < 0.04)
 
 
+def test_the_rims_of_small_flat_cells_are_not_spots():
+    y, x = np.indices(SHAPE) % 64 - 32
+    cells = ndi.gaussian_filter(500.0 * (np.hypot(y, x) < 11), 1.5)
+    spots = 300 * np.exp(-(y**2 + (x + 24) ** 2) / (2 * 1.5**2))
+    pixels = np.random.default_rng(0).poisson(200 + cells + spots).astype(np.uint16)
+    assert score(pixels, np.argwhere(spots == 300)).f1 == 1
+
+
 def test_real_smfish_is_found_with_the_defaults(data):
     true = pd.read_csv(data / "foci/spots/smfish_points.csv")[["y", "x"]]
     assert score(io.imread(data / "foci/spots/smfish.png"), true).f1 >= 0.9

@@ -23,6 +23,9 @@ from tqdist.steps.spots.filters import (
 LEAST_SNR = 2.5
 LEAST_ROUNDNESS = 0.3
 """The least ratio of a peak's two curvatures. Fibres and the rims of cells fall below it."""
+MOST_SLOPE = 0.7
+"""The most that the ground under a peak may rise in one sigma, as a share of its height. The rim
+of a small flat cell is curved both ways, but only because it is steep."""
 
 _NEIGHBOURS = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
 _SPOT_BREADTH = 0.85  # At twice the scale, a spot that suits the filter keeps 0.64 of its height.
@@ -52,7 +55,8 @@ def find_peaks(plane: Array, sigma_px: float) -> pd.DataFrame:
     beside_cleared = local_max((counts != raw).view(np.uint8), 1).view(bool)
     steady = _despeckled(counts)
     noise, skew = _pixel_noise(counts, steady, surround_px, whole=plane.dtype.kind != "f")
-    (least, most), broad = curvatures(steady, sigma_px), curvatures(steady, 2 * sigma_px)
+    blurred = _padded_blur(steady, sigma_px)
+    (least, most), broad = _curvatures(blurred, sigma_px), curvatures(steady, 2 * sigma_px)
     # The top of a broad glow would lift every peak on it, and flatten every pit.
     dome = np.maximum(local_mean((least + most) / 2, surround_px), 0)
     least, most = least - dome, most - dome
@@ -63,7 +67,8 @@ def find_peaks(plane: Array, sigma_px: float) -> pd.DataFrame:
         snr = _snr(height, noise[ys, xs], skew[ys, xs], sigma_px)
         contrast = height / np.maximum(texture[ys, xs], height / 1000) / breadth**2
         columns = {"y_px": ys, "x_px": xs, "height": height, "snr": snr, "contrast": contrast}
-        kept = (snr >= LEAST_SNR) & ~beside_cleared[ys, xs]
+        level = _slope(blurred, ys, xs) * sigma_px <= MOST_SLOPE * height
+        kept = (snr >= LEAST_SNR) & level & ~beside_cleared[ys, xs]
         found.append(pd.DataFrame({**columns, "pit": pit})[kept])
     return pd.concat(found, ignore_index=True)
 
@@ -74,9 +79,23 @@ def curvatures(counts: Array, sigma_px: float) -> tuple[Array, Array]:
     Both equal the height of a Gaussian spot of that sigma at its centre. The least is near zero
     along an edge or a fibre, and dips between two spots sooner than the Laplacian does.
     """
-    least, most = np.empty((2, *counts.shape), np.float32)
-    _eigenvalues(np.pad(blur(counts, sigma_px), 1, mode="edge"), 2.0 * sigma_px**2, least, most)
+    return _curvatures(_padded_blur(counts, sigma_px), sigma_px)
+
+
+def _padded_blur(counts: Array, sigma_px: float) -> Array:
+    return np.pad(blur(counts, sigma_px), 1, mode="edge")
+
+
+def _curvatures(padded: Array, sigma_px: float) -> tuple[Array, Array]:
+    least, most = np.empty((2, *padded[2:, 2:].shape), np.float32)
+    _eigenvalues(padded, 2.0 * sigma_px**2, least, most)
     return least, most
+
+
+def _slope(padded: Array, ys: Array, xs: Array) -> Array:
+    down = padded[ys + 2, xs + 1] - padded[ys, xs + 1]
+    across = padded[ys + 1, xs + 2] - padded[ys + 1, xs]
+    return np.asarray(np.sqrt(down**2 + across**2) / 2)
 
 
 @numba.njit(nogil=True, cache=True)
