@@ -1,11 +1,11 @@
 """Which sections may be compared with each other."""
 
-import re
 from math import isnan, log2
 
 import pandas as pd
 
 from tqdist.image import ImageInfo
+from tqdist.steps.grouping import group_name
 
 
 def optics_of(info: ImageInfo) -> str:
@@ -18,13 +18,6 @@ def optics_of(info: ImageInfo) -> str:
 
 def groups_of(totals: pd.DataFrame, pattern: str | None) -> pd.Series:
     """Name each row's group: by what a pattern finds in its name, then by its optics."""
-    stains = totals["image"].map(lambda name: _matched(pattern, name))
+    stains = totals["image"].map(lambda name: group_name(pattern, name))
     mixed = totals["optics"].groupby(stains).transform("nunique") > 1
     return stains.where(~mixed, (stains + " " + totals["optics"]).str.strip())
-
-
-def _matched(pattern: str | None, name: str) -> str:
-    match = re.search(pattern, name) if pattern else None
-    if not match:
-        return ""
-    return " ".join(filter(None, match.groups())) if match.re.groups else match[0]

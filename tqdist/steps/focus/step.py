@@ -1,6 +1,5 @@
 """The `focus` step."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import ClassVar, Literal
@@ -20,6 +19,7 @@ from tqdist.steps.focus.sharpness import Detail
 from tqdist.steps.focus.squares import blurred_fraction, describe
 from tqdist.steps.focus.survey import Survey, to_grey
 from tqdist.steps.focus.verdicts import Judge
+from tqdist.steps.grouping import GroupPattern
 from tqdist.steps.tissue import Tissue
 from tqdist.tiles import Tiles
 
@@ -62,7 +62,7 @@ class Focus(Step):
     kernel_px: int = Field(
         15, ge=3, le=201, description="Odd side of `focus_value`'s Gaussian kernel: 6 σ."
     )
-    group_by: str | None = Field(
+    group_by: GroupPattern | None = Field(
         None,
         description="Regular expression. Images whose names give the same match (or the same "
         "captured groups) are judged together, such as `Nissl|IHC`.",
@@ -86,15 +86,6 @@ class Focus(Step):
         if value % 2 == 0:
             raise ValueError(f"{value} has no middle. Use an odd number, such as {value + 1}.")
         return value
-
-    @field_validator("group_by")
-    @classmethod
-    def _is_a_pattern(cls, pattern: str | None) -> str | None:
-        try:
-            re.compile(pattern or "")
-        except re.error as error:
-            raise ValueError(f"{pattern!r} is not a regular expression: {error}.") from None
-        return pattern
 
     def check(self, info: ImageInfo) -> None:
         """Refuse a stack that is not flat, and an unknown channel."""
