@@ -75,7 +75,8 @@ def _by_image(files: list[Path], names: _Names) -> Iterator[tuple[str, Annotatio
     if not placed:
         raise InputError(
             f"The points in {files[0]} are for {strays[0]!r}, which is not among the images. Name "
-            f"the file after its image, or add an `image` column. {suggest(strays[0], names.images)}"
+            "the file after its image, or add an `image` column. "
+            f"{suggest(strays[0], names.images)}"
         )
     if strays:
         logger.warning("Left out the points of images that are not here: %s", ", ".join(strays))

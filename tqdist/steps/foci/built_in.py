@@ -78,7 +78,7 @@ def train_on_phantoms(designs: Sequence[Design]) -> list[Model]:
 
 
 def _marked(phantom: Phantom, seed: int, zoom: float) -> Marked:
-    """Return a phantom passed off as `zoom` times as large, with the foci that could be seen at all."""
+    """Return a phantom passed off as `zoom` times as large, with its visible foci."""
     pixels, foci, _ = simulate(phantom, seed)
     points = foci.loc[foci["visible"], ["y", "x"]].to_numpy(float)
     image = Image.from_array(pixels, name=f"phantom_{seed}", pixel_size_um=PIXEL_SIZE_UM * zoom)

@@ -40,7 +40,7 @@ class Candidates(NamedTuple):
     """(candidate, sector) distances to its half height."""
     background: Array
     snr: Array
-    """Its best contrast in SDs of the pixels' noise."""
+    """Its best contrast in SDs of the pixels' noise; 0 in an image where chance explains all."""
 
     def take(self, rows: Array) -> "Candidates":
         """Return some of them."""
@@ -64,13 +64,13 @@ def find_candidates(
     kernel = partial(_tile_candidates, search, depths, usual, plateaus)
     parts = tiles.gather(kernel, reliefs, halo_px=_halo_px(search))
     found = Candidates(*map(np.concatenate, zip(*parts, strict=True)))
-    order = np.lexsort((found.branch, *found.points.T[::-1]))
-    is_blank = found.snr.max(initial=0) < sqrt(2 * log(area_px / FALSE_ALARM))
-    return found.take(order[:0] if is_blank else order), depths
+    if found.snr.max(initial=0) < sqrt(2 * log(area_px / FALSE_ALARM)):
+        found = found._replace(snr=np.zeros_like(found.snr))
+    return found.take(np.lexsort((found.branch, *found.points.T[::-1]))), depths
 
 
 def _halo_px(search: Search) -> int:
-    return max(search.proposal_reach_px, rings_reach_px(search.radius_px))
+    return max(search.proposal_reach_px, rings_reach_px(search.radius_px) + 1)
 
 
 def _reliefs(plane: Raster, tiles: Tiles, search: Search) -> tuple[Raster, Tiles]:
@@ -121,7 +121,8 @@ def _survey_tile(
 def _plateaus(reliefs: Raster, tiles: Tiles, search: Search, ceiling: float) -> Array:
     """Return the y, x and area of each patch at the image's ceiling, however large."""
     saturated = tiles.map(partial(_is_at, ceiling), reliefs, dtype=bool)
-    most_px = min(pi * (WIDEST_PLATEAU * search.radius_px) ** 2, np.prod(reliefs.shape[1:]) / 2)
+    most_px = pi * (WIDEST_PLATEAU * search.radius_px) ** 2
+    most_px = min(most_px, tissue_area_px(tiles, reliefs.shape) / 2)
     labels, _ = label(tiles, saturated, max_area_px=int(most_px))
     return np.asarray(measure(tiles, labels)[["y_px", "x_px", "area_px"]], float)
 
@@ -158,18 +159,22 @@ def _measured(reliefs: Array, pixels: Array, search: Search, usual: Backdrop) ->
     means, sds = dartboards(reliefs[COUNTS], ys, xs, search.radius_px)
     flows, _ = dartboards(reliefs[FLOW], ys, xs, search.radius_px / 2)
     inset_px = np.minimum(pixels, np.array(reliefs.shape[1:]) - 1 - pixels).min(axis=1)
-    # On a plateau wider than the dartboard, only the rest of the tissue shows its contrast.
-    contrasts = np.c_[features.bands(means), means[:, 0, 0] - usual.level]
-    # Mirrored pixels are no new evidence.
-    noises = (
-        np.r_[usual.noises, 10 * usual.noises[0]] * (1 + (inset_px < search.radius_px))[:, None]
-    )
     return (
         features.describe(means, sds, flows, inset_px / search.radius_px, usual),
         features.half_height_radii(means) * search.radius_px * 2**search.level,
         features.background(means),
-        (contrasts / noises).max(axis=1),
+        _snr(reliefs[COUNTS], pixels, means, usual, search.radius_px),
     )
+
+
+def _snr(counts: Array, pixels: Array, means: Array, usual: Backdrop, radius_px: float) -> Array:
+    """Return each point's best contrast in SDs of the noise there; 0 unless it is a bump."""
+    nearby = np.sqrt(local_mean(roughness(counts) ** 2, int(3 * radius_px)))[*pixels.T, None]
+    noises = np.maximum(usual.noises, nearby * features.noise_gains(radius_px))
+    # At the image's edge, mirrored pixels are no new evidence.
+    at_edge = (pixels < radius_px) | (pixels > np.array(counts.shape) - 1 - radius_px)
+    snr = (features.bands(means) / noises).max(axis=1) / np.sqrt(1 + at_edge).prod(axis=1)
+    return np.asarray(snr * features.is_bump(means))
 
 
 def _none(search: Search) -> Candidates:

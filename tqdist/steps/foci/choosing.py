@@ -11,10 +11,15 @@ SEPARATION = 0.7
 CERTAIN_PLATEAU = 0.8
 """A saturated patch whose radius is this many flow radii is a focus, whatever the model says."""
 CERTAIN_MARGIN = 10.0
+LEAST_SNR = 2.0
 
 
-def with_plateaus(found: Candidates, margins: Array, radius_px: float) -> Array:
-    """Return the classifier's margins, overruled on plateaus too wide for it to see around."""
+def overruled(found: Candidates, margins: Array, radius_px: float) -> Array:
+    """Return the classifier's margins, overruled where it has no training to go by.
+
+    That is on wide plateaus, and on what is no bump or is lost in the noise.
+    """
+    margins = np.where(found.snr >= LEAST_SNR, margins, -np.inf)
     return np.where(found.plateau_px >= CERTAIN_PLATEAU * radius_px, CERTAIN_MARGIN, margins)
 
 

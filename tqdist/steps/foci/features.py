@@ -35,8 +35,7 @@ class Backdrop(NamedTuple):
         """Estimate it from dartboards spread evenly over the tissue, and the SD of a pixel."""
         level, contrasts = float(np.median(_discs(means)[:, 3])), bands(means)
         spreads = 1.4826 * np.median(abs(contrasts - np.median(contrasts, axis=0)), axis=0)
-        inner, outer = np.pi * EDGES[1:-2] ** 2, np.pi * _AREAS[2:]
-        noises = noise / radius_px * np.sqrt(1 / np.maximum(inner, radius_px**-2) + 1 / outer)
+        noises = noise * noise_gains(radius_px)
         least = max(3e-4 * (ceiling - level), 1e-6 * abs(ceiling), 1e-30)
         return cls(np.maximum(spreads, noises).clip(min=least), noises + least, level, ceiling)
 
@@ -44,6 +43,17 @@ class Backdrop(NamedTuple):
 def bands(means: Array) -> Array:
     """Return how far each disc stands above the next ring but one, as (point, band)."""
     return np.asarray(_discs(means)[:, :BANDS] - means.mean(axis=2)[:, 2:])
+
+
+def noise_gains(radius_px: float) -> Array:
+    """Return the SD of each of `bands` in white noise whose SD is 1."""
+    inner, outer = (np.pi * radius_px**2 * each for each in (EDGES[1:-2] ** 2, _AREAS[2:]))
+    return np.asarray(np.sqrt(1 / np.maximum(inner, 1) + 1 / outer))
+
+
+def is_bump(means: Array) -> Array:
+    """Return which points stand above their surroundings on every axis, at some scale."""
+    return np.asarray((_discs(means)[:, :BANDS] > _opposites(means)[:, 2:].max(axis=2)).any(axis=1))
 
 
 def background(means: Array) -> Array:
@@ -102,7 +112,7 @@ def _shape(excess: Array, sds: Array, height: Array, unit: float) -> list[Array]
         )
         for n in (1, 2)
     ]
-    grain = np.median(sds[:, _BACKGROUND_RING : _BACKGROUND_RING + 2], axis=(1, 2))
+    grain = np.median(np.c_[sds[:, _BACKGROUND_RING], sds[:, _BACKGROUND_RING + 1]], axis=1)
     clutter = np.median(abs(_opposites(excess)[:, _BACKGROUND_RING]), axis=1)
     return [
         np.arcsinh(2 * np.delete(profile.mean(axis=2), _BACKGROUND_RING, axis=1)),

@@ -12,17 +12,19 @@ from sklearn.svm import SVC
 from tqdist.errors import InputError
 from tqdist.raster import Array
 from tqdist.steps.foci.candidates import Candidates
-from tqdist.steps.foci.choosing import choose, with_plateaus
+from tqdist.steps.foci.choosing import choose, overruled
 from tqdist.steps.foci.features import GROUPS
 from tqdist.steps.foci.model import Projection, squared_distances
 from tqdist.steps.matching import Score, match_points
 
-GRID = tuple(product((1.0, 4.0, 16.0), (0.125, 0.25, 0.5, 1.0, 2.0)))
+GRID = tuple(product((1.0, 4.0, 16.0), (0.25, 0.5, 1.0, 2.0)))
 """C, and gamma over the summed variance of the components."""
 SHIFTS = (0.0, -0.2, 0.2, -0.4, 0.4, -0.6)
 """Trial moves of the boundary, which the machine places to err least, not for best accuracy."""
-MOST_ROWS = 4000
+MOST_ROWS = 3000
 KEPT_VARIANCE = 0.99
+SAFE_MARGIN = 1.15
+"""A row with this margin is unlikely to become a support vector when an image is left out."""
 
 
 class Lesson(NamedTuple):
@@ -39,7 +41,7 @@ class Lesson(NamedTuple):
 
     def score(self, margins: Array, shift: float) -> Score:
         """Return how well these margins find the true foci."""
-        margins = with_plateaus(self.found, margins - shift, self.radius_px)
+        margins = overruled(self.found, margins - shift, self.radius_px)
         points = self.found.points[choose(self.found, margins, self.radius_px)]
         return match_points(points, self.true, within=self.within_px).score
 
@@ -104,12 +106,18 @@ class Learner:
 
     def _held_out(self, kernel: Array, c: float, gamma: float, folds: int) -> Array:
         fold_of, margins = self.lesson_of % folds, np.full(len(self.truth), -1.0)
+        rows = self.rows
+        if min(folds, len(self.lessons)) > 8:
+            whole = SVC(C=c, kernel="precomputed").fit(kernel, self.truth[rows])
+            sides = np.where(self.truth[rows], 1, -1)
+            near = np.flatnonzero(sides * whole.decision_function(kernel) < SAFE_MARGIN)
+            rows, kernel = rows[near], kernel[near][:, near]
         for fold in np.unique(fold_of):
-            seen = np.flatnonzero(fold_of[self.rows] != fold)
-            if len(np.unique(truth := self.truth[self.rows[seen]])) < 2:
+            seen = np.flatnonzero(fold_of[rows] != fold)
+            if len(np.unique(truth := self.truth[rows[seen]])) < 2:
                 continue
-            machine = SVC(C=c, kernel="precomputed").fit(kernel[seen][:, seen], truth)
-            vectors = self.components[self.rows[seen[machine.support_]]]
+            machine = SVC(C=c, kernel="precomputed").fit(kernel[seen].take(seen, axis=1), truth)
+            vectors = self.components[rows[seen[machine.support_]]]
             distances = squared_distances(self.components[fold_of == fold], vectors)
             margins[fold_of == fold] = np.exp(-gamma * distances) @ machine.dual_coef_[0]
             margins[fold_of == fold] += machine.intercept_[0]

@@ -12,6 +12,8 @@ CONTOUR_SIDE_PX = 400
 SMALLEST_PIECE = 4
 """A bright piece whose radius is fewer flow radii than this may be a focus, and is no tissue."""
 LEAST_GLASS_SHARE = 0.02
+GLASS_UNEVENNESS = 0.2
+"""The most that the glass's level may vary, as a share of its step up to the tissue."""
 EXCLUDING_WORDS = ("exclu", "ignore", "hole", "glass", "background")
 
 
@@ -28,7 +30,8 @@ def contour(overview: Array, radius_px: float) -> Array:
     small = cv2.resize(overview.astype(np.float32), None, None, scale, scale, cv2.INTER_AREA)
     small, radius_px = cv2.medianBlur(small, 5), max(radius_px * scale, 1)
     share = _tissue_share(small, radius_px)
-    if share is None:
+    # The snake is slow, and is spared where the dark part is plainly no glass.
+    if share is None or not _is_even(small, share > 0.5, 2 * GLASS_UNEVENNESS):
         return everything
     found = morphological_chan_vese(share, 10, init_level_set=share > 0.5, smoothing=1) > 0
     found = ~_large(~_large(found, SMALLEST_PIECE * radius_px), 2 * radius_px)
@@ -70,7 +73,7 @@ def _tissue_share(small: Array, radius_px: float) -> Array | None:
 
 
 def _has_glass(small: Array, found: Array, radius_px: float) -> bool:
-    if not 0 < found.mean() < 1 - LEAST_GLASS_SHARE:
+    if found.mean() > 1 - LEAST_GLASS_SHARE or not _is_even(small, found, GLASS_UNEVENNESS):
         return False
     low, middle, high = np.percentile(small[~found], (15, 50, 85))
     tissue = np.median(small[found])
@@ -79,7 +82,14 @@ def _has_glass(small: Array, found: Array, radius_px: float) -> bool:
         return False
     edge = cv2.morphologyEx(found.view(np.uint8), cv2.MORPH_GRADIENT, _square(1)) > 0
     step = np.median(cv2.morphologyEx(small, cv2.MORPH_GRADIENT, _square(max(radius_px, 3)))[edge])
-    return bool(high - low < 0.2 * (tissue - middle) and step > 0.5 * (tissue - middle))
+    return bool(step > 0.5 * (tissue - middle))
+
+
+def _is_even(small: Array, tissue: Array, limit: float) -> bool:
+    if tissue.all() or not tissue.any():
+        return False
+    low, middle, high = np.percentile(small[~tissue], (15, 50, 85))
+    return bool(high - low < limit * (np.median(small[tissue]) - middle))
 
 
 def _large(mask: Array, radius_px: float) -> Array:

@@ -55,7 +55,7 @@ class Search(NamedTuple):
 
     @property
     def proposal_reach_px(self) -> int:
-        """How far `propose` looks from a candidate: to its peak, its cap and those that it meets."""
+        """How far `propose` looks from a candidate: to its peak, its cap and those it meets."""
         return (4 if self.fuse else 2) * maxima_reach_px(self.flood_px)
 
     @property

@@ -15,7 +15,7 @@ from tqdist.image import ChannelRef, Image, ImageInfo
 from tqdist.raster import Array, Raster
 from tqdist.steps.base import Earlier, Result, Step
 from tqdist.steps.foci.candidates import Candidates, find_candidates
-from tqdist.steps.foci.choosing import choose, with_plateaus
+from tqdist.steps.foci.choosing import choose, overruled
 from tqdist.steps.foci.field import Summed, find_tissue, reporter_channels
 from tqdist.steps.foci.model import WIDEST_RADIUS_PX, Design, Method, built_in, load_model
 from tqdist.steps.foci.painting import Painted
@@ -94,7 +94,7 @@ class Foci(Step):
         tiles = replace(tiles, mask=find_tissue(image, channels, tiles, search, outline))
         plane = Summed(image, channels)
         found, depths = find_candidates(plane, tiles, search, self.overcount or design.overcount)
-        margins = with_plateaus(found, model.margins(found.features), radius_px)
+        margins = overruled(found, model.margins(found.features), radius_px)
         least = log(self.min_score / (1 - self.min_score)) / _LOG_ODDS_PER_MARGIN
         rows = choose(found, margins, radius_px, least)
         labels, objects = _measured(found.take(rows), margins[rows], plane, tiles)

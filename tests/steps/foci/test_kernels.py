@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+from scipy import ndimage as ndi
+
+from tests.steps.foci import reference
+from tqdist.steps.foci.filters import flow_reach_px, focus_flow, mean_side_px, smooth
+from tqdist.steps.foci.maxima import extended_maxima, find_peaks
+from tqdist.steps.foci.scattering import escape_radii_um
+from tqdist.steps.foci.search import CURVATURE, Search
+
+
+def texture(seed, shape=(41, 47), sigma=1.5):
+    noise = np.random.default_rng(seed).normal(0, 100, shape)
+    return ndi.gaussian_filter(noise, sigma).astype(np.float32)
+
+
+@pytest.mark.parametrize("radius_px", [2.5, 7, 30])
+def test_focus_flow_equals_the_papers_sum(radius_px):
+    plane = texture(0)
+    plane[:20, :20] = 50
+    expected = reference.flow_by_the_sum(plane, radius_px)
+    np.testing.assert_allclose(focus_flow(plane, radius_px), expected, atol=1e-5)
+
+
+def test_focus_flow_is_the_same_to_the_bit_given_its_reach():
+    plane, reach = texture(1), flow_reach_px(6)
+    part = focus_flow(plane[5:, 3:-4], 6)[reach:, reach:-reach]
+    np.testing.assert_array_equal(part, focus_flow(plane, 6)[5 + reach :, 3 + reach : -4 - reach])
+
+
+def test_smoothing_is_a_mean_then_a_median():
+    expected = reference.smoothed(texture(2), mean_side_px(15))
+    np.testing.assert_allclose(smooth(texture(2), 15), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("h", [0.5, 4.5, 20.5])
+@pytest.mark.parametrize("step", [1e-3, 1, 8])
+def test_extended_maxima_equal_those_of_reconstruction_even_with_ties(h, step):
+    plane = (np.rint(texture(3) / step) * step).astype(np.float32)
+    caps = extended_maxima(plane, find_peaks(plane, 100, h), h, 100)
+    expected = reference.extended_maxima(plane, h)
+    np.testing.assert_array_equal(caps > 0, expected)
+    assert caps.max() == ndi.label(expected, np.ones((3, 3)))[1]
+
+
+def test_a_ridge_longer_than_the_reach_is_no_maximum():
+    plane = np.zeros((30, 60), np.float32)
+    plane[10, 5:55], plane[20, 5:10] = 9, 9
+    assert find_peaks(plane, 8, 1).y.tolist() == [20]
+
+
+def test_h_is_the_lowest_that_gives_under_twice_the_rough_count():
+    search = Search.at(8, ("curvature",), fuse=False)
+    plane = texture(4, (200, 200), 0.5)
+    plane[10::28, 10::28] += 20_000
+    reliefs = search.reliefs(plane)
+    tally = search.tally(reliefs, np.ones(plane.shape, bool))
+    h = search.depths(tally, plane.size, 2)["curvature"]
+    counts = [len(find_peaks(reliefs[CURVATURE], 16, each).y) for each in (h, h / 1.03)]
+    assert counts[0] < 2 * 49 <= counts[1]
+
+
+def test_the_papers_fusion_drops_a_flow_cap_that_meets_one_of_intensity():
+    y, x = np.indices((61, 61))
+    plane = 1000 * np.exp(-((y - 30) ** 2 + (x - 30) ** 2) / 50) + texture(5, (61, 61), 1)
+    for fuse, branches in ((True, [0]), (False, [0, 1])):
+        search = Search.at(8, ("intensity", "flow"), fuse=fuse)
+        pixels, _, branch = search.propose(search.reliefs(plane), {"intensity": 100, "flow": 0.1})
+        assert branch[np.hypot(*(pixels - 30).T) < 3].tolist() == branches
+
+
+def test_light_that_is_never_scattered_spreads_as_geometry_says():
+    # Half goes up; of that, half leaves within 60° of the axis.
+    radii = escape_radii_um(100, 1e9, 40_000)
+    assert len(radii) / 40_000 == pytest.approx(0.5, abs=0.01)
+    assert np.median(radii) == pytest.approx(100 * np.sqrt(3), rel=0.03)
+    assert escape_radii_um(100, 1e9, 100, refocused=True).max() < 0.01

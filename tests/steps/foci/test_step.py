@@ -1,0 +1,133 @@
+import json
+import pickle
+
+import cv2
+import numpy as np
+import pytest
+
+from tests.stepping import image_of, load, measure
+from tqdist.errors import InputError
+from tqdist.raster import Enlarged
+from tqdist.steps.foci import Foci
+from tqdist.steps.foci.phantom import PIXEL_SIZE_UM, Phantom, simulate
+from tqdist.steps.matching import match_points
+
+PLACES = [(70, 80), (90, 300), (250, 190), (330, 60), (340, 350)]
+
+
+def blobs(sigma=5.0, height=400, noise=10, shape=(403, 421), places=PLACES):
+    y, x = np.indices(shape)
+    light = sum(np.exp(-((y - a) ** 2 + (x - b) ** 2) / (2 * sigma**2)) for a, b in places)
+    counts = 300 + height * light + np.random.default_rng(0).normal(0, noise, shape)
+    return counts.clip(0, 4095).astype(np.uint16)
+
+
+def found(result):
+    return result.objects[["y_px", "x_px"]].to_numpy()
+
+
+@pytest.fixture(scope="module")
+def slab():
+    return simulate(Phantom(side_mm=7, glass=True), seed=2000)
+
+
+@pytest.mark.parametrize("method", ["curvature", "paper"])
+def test_a_fresh_phantom_is_counted_per_area_of_its_tissue(slab, method):
+    result = measure(Foci(method=method), image_of(slab.pixels, pixel_size_um=PIXEL_SIZE_UM))
+    score = match_points(found(result), slab.foci[["y", "x"]], within=20).score
+    assert score.precision > 0.9
+    assert score.recall > 0.7
+    (totals,) = result.totals
+    assert totals["area_px"] == pytest.approx(slab.tissue.sum(), rel=0.03)
+    assert totals["foci_per_cm2"] == pytest.approx(score.found / (totals["area_um2"] * 1e-8))
+
+
+@pytest.mark.parametrize(("method", "chunk_px"), [("curvature", 97), ("paper", 250)])
+def test_chunking_changes_nothing(slab, method, chunk_px):
+    image = image_of(slab.pixels[:611, 360:993], pixel_size_um=PIXEL_SIZE_UM)
+    whole, tiled = (measure(Foci(method=method), image, chunk_px=px) for px in (2048, chunk_px))
+    assert len(whole.objects) > 5
+    assert whole.fitted == tiled.fitted
+    assert whole.objects.equals(tiled.objects)
+    labels = load(tiled.labels)
+    np.testing.assert_array_equal(labels, load(whole.labels))
+    assert (np.diff(np.unique(labels, return_index=True)[1][1:]) > 0).all()
+
+
+@pytest.mark.parametrize("noise", [0, 10])
+@pytest.mark.parametrize(("sigma", "height"), [(2, 400), (5, 100), (5, 3000), (12, 400), (20, 400)])
+def test_plain_blobs_are_found_and_sized_at_half_height(sigma, height, noise):
+    result = measure(Foci(), image_of(blobs(sigma, height, noise)))
+    assert match_points(found(result), PLACES, within=max(sigma / 2, 2)).score == (5, 5, 5)
+    radii = np.sqrt(result.objects["area_px"] / np.pi)
+    np.testing.assert_allclose(radii, 1.18 * sigma, rtol=0.25, atol=2.5)
+
+
+@pytest.mark.parametrize("sigma", [4, 10, 25, 45])
+def test_a_saturated_focus_counts_once_however_wide(sigma):
+    pixels = blobs(sigma, 1e6, shape=(700, 720), places=[(340, 350)])
+    result = measure(Foci(), image_of(pixels), chunk_px=300)
+    np.testing.assert_allclose(found(result), [(340, 350)], atol=2)
+
+
+@pytest.mark.parametrize("kind", ["zero", "flat", "white", "photons", "grainy", "slope", "dot"])
+def test_a_blank_image_has_no_foci(kind):
+    random, shape = np.random.default_rng(1), (700, 650)
+    pixels = {
+        "zero": lambda: np.zeros(shape),
+        "flat": lambda: np.full(shape, 4095),
+        "white": lambda: random.normal(500, 30, shape),
+        "photons": lambda: random.poisson(0.05, shape),
+        "grainy": lambda: cv2.GaussianBlur(random.normal(500, 100, shape), (0, 0), 2),
+        "slope": lambda: random.poisson(np.linspace(100, 900, shape[1]), shape),
+        "dot": lambda: np.ones((1, 1)),
+    }[kind]()
+    result = measure(Foci(), image_of(pixels.astype(np.uint16), pixel_size_um=4))
+    assert result.totals[0]["count"] == result.totals[0]["foci_per_cm2"] == 0
+    assert {"label", "area_um2", "brightness", "score"} <= set(result.objects)
+    assert not load(result.labels).any()
+
+
+def test_gain_and_offset_change_nothing_and_no_pixel_size_is_invented():
+    plain, scaled = (measure(Foci(), image_of(each)) for each in (blobs(), blobs() / 4096 - 1))
+    np.testing.assert_allclose(found(plain), found(scaled), atol=1)
+    assert np.isnan(plain.totals[0]["foci_per_cm2"])
+    assert plain.objects["area_um2"].isna().all()
+
+
+def test_colours_are_summed_but_other_channels_must_be_named():
+    pixels = np.stack([blobs(height=0), blobs(), blobs(height=0)])
+    assert len(measure(Foci(), image_of(pixels, rgb=True)).objects) == 5
+    with pytest.raises(InputError, match=r"--set foci\.channel=NAME"):
+        measure(Foci(), image_of(pixels))
+
+
+@pytest.mark.parametrize("share", [0, 200])
+def test_it_keeps_to_an_earlier_mask(share):
+    mask = np.zeros(blobs().shape, np.uint8)
+    mask[:share] = 1
+    result = measure(Foci(), image_of(blobs()), mask=Enlarged(mask, 1, mask.shape))
+    assert (len(result.objects), result.totals[0]["area_px"]) == (share // 100, mask.sum())
+
+
+def test_polygons_correct_the_outline(tmp_path):
+    def box(x0, y0, x1, y1, kind):
+        ring = [[x0, y0], [x1, y0], [x1, y1], [x0, y1], [x0, y0]]
+        geometry = {"type": "Polygon", "coordinates": [ring]}
+        return {"geometry": geometry, "properties": {"classification": {"name": kind}}}
+
+    file = tmp_path / "array.geojson"
+    file.write_text(json.dumps([box(0, 0, 400, 200, "Tissue"), box(250, 50, 350, 150, "Ignore*")]))
+    step, image = Foci(outline=str(tmp_path)), image_of(blobs())
+    result = measure(step, image)
+    np.testing.assert_allclose(found(result), PLACES[:1], atol=2)
+    assert result.totals[0]["area_px"] == 400 * 200 - 100 * 100
+    assert file in step.files(image.info)
+
+
+def test_a_pickle_is_no_model(tmp_path):
+    (tmp_path / "plain").write_bytes(pickle.dumps({}))
+    np.savez(tmp_path / "inside.npz", card=np.array([{}], object))
+    for name in ("plain", "inside.npz"):
+        with pytest.raises(InputError, match="is not a foci model"):
+            measure(Foci(model=str(tmp_path / name)), image_of(blobs()))
