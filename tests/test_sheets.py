@@ -47,11 +47,23 @@ def assert_is_the_table(sheet):
         "Thickness,4\n,,\n,Sizes,Spots\n" + PLAIN,
         " SAMPLE , Area ,Red\u00a0,\n A ,250.5, 3.0,\n\n  \nB,1 300.25,n/a,see notes\n,,\n",
         "sample,area,red\nA,250.5,3\nsample,area,red\nB,1300.25,\nTotal:,1550.75,3\n",
+        "Patient,P1,Block,A2,Scorer,AB\n" + PLAIN,
+        "sample,area,red\nA,250.5,3\nSample,AREA,Red,\nB,1300.25,ND\nTotal spots (n=2),,3\n",
         ",sample,area,red\n0,A,250.5,3\n1,B,1300.25,\n",
     ],
 )
 def test_every_way_of_typing_a_table_reads_the_same(tmp_path, text):
     assert_is_the_table(typed(tmp_path, text, expect=["area"]))
+
+
+def test_a_title_that_is_wider_than_the_table_is_not_its_header(tmp_path):
+    assert_is_the_table(typed(tmp_path, "HER2 FISH, case 12, by AB, May\n" + PLAIN))
+
+
+def test_names_that_begin_like_a_total_are_kept(tmp_path):
+    names = ["MAX_1", "SUM_2", "Total RNA", "mean 3"]
+    sheet = typed(tmp_path, "image,y\n" + "".join(f"{name},1\n" for name in names))
+    assert sheet.text("image") == names
 
 
 def test_a_workbook_is_read_past_its_notes_and_title(tmp_path):

@@ -7,7 +7,9 @@ from math import isnan
 Cell = str | float
 """Text without stray spaces, empty if the cell is; or a number that a workbook stored as one."""
 
-MISSING = frozenset(("", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "n.d.", "null", *"-–—"))
+MISSING = frozenset(
+    ("", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nd", "n/d", "n.d.", "null", *"-–—")
+)
 
 _PLAIN = re.compile(r"[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[+-]?[0-9]+)?", re.IGNORECASE)
 _GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}([ ',.])[0-9]{3}(\1[0-9]{3})*((?!\1)[.,][0-9]+)?")

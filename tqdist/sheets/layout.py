@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Collection, Sequence
+from itertools import zip_longest
 
 from tqdist.errors import InputError
 from tqdist.sheets.cells import Cell, as_number, as_text, is_missing
@@ -12,7 +13,10 @@ Row = Sequence[Cell]
 
 MOST_ROWS_ABOVE_HEADER = 50
 _SUMMARY = re.compile(
-    r"((grand |sub-?)?totals?|sum|summe|gesamt|mean|average|avg|median|sd|st\.? ?dev)( ?:)?", re.I
+    r"((grand |sub-?)?totals?|sum|summe|somme|gesamt|σ|mean|average|avg|mittelwert|moyenne|median"
+    r"|sd|sem|std|st\.? ?dev)( (of|per|no\.?|number|counts?|spots?|signals?|cells?|nucle(us|i)))*"
+    r"( ?\(n ?= ?\d+\))?( ?:)?",
+    re.IGNORECASE,
 )
 
 logger = logging.getLogger(__name__)
@@ -29,7 +33,7 @@ def find_table(name: str, grid: Sequence[Row], expect: Collection[str]) -> Sheet
     body = {
         number: [*row, *[""] * (len(header) - len(row))]
         for number, row in filled.items()
-        if number > header_number and row != header
+        if number > header_number and not _repeats(header, row)
     }
     for number in _summary_rows(body):
         logger.info("%s: row %d sums up other rows, and is left out.", name, number)
@@ -41,14 +45,17 @@ def find_table(name: str, grid: Sequence[Row], expect: Collection[str]) -> Sheet
 def _header_number(name: str, filled: dict[int, Row], expected: set[str]) -> int:
     numbers = list(filled)[:MOST_ROWS_ABOVE_HEADER]
     below = dict(zip(numbers, (filled[number] for number in numbers[1:]), strict=False))
+    # The part of a title that overhangs the table heads nothing.
+    lower_half = [filled[number] for number in numbers[len(numbers) // 2 :]]
+    width = max(at for row in lower_half for at, cell in enumerate(row, 1) if cell != "")
 
     def likeness(number: int) -> tuple[int, ...]:
         # Distinct names are counted, since rows of units and of group titles repeat theirs.
-        names = {spelling(as_text(cell)) for cell in filled[number] if _is_text(cell)}
+        names, above = _names(filled[number]), filled[number][:width]
         return (
             len(names & expected) if len(names) > 1 else 0,
-            len(names),
-            sum(cell != "" for cell in filled[number]),
+            len(_names(above)),
+            sum(cell != "" for cell in above),
             any(as_number(cell) is not None for cell in below.get(number, ())),
         )
 
@@ -56,6 +63,15 @@ def _header_number(name: str, filled: dict[int, Row], expected: set[str]) -> int
     if not any(map(_is_text, filled[best])):
         raise InputError(f"{name} has no header. Add a first row that names each column.")
     return best
+
+
+def _names(row: Row) -> set[str]:
+    return {spelling(as_text(cell)) for cell in row if _is_text(cell)}
+
+
+def _repeats(header: Row, row: Row) -> bool:
+    pairs = zip_longest(header, row, fillvalue="")
+    return all(as_text(a).casefold() == as_text(b).casefold() for a, b in pairs)
 
 
 def _is_text(cell: Cell) -> bool:

@@ -95,6 +95,10 @@ class Sheet:
         """Return whether any cell of a column is a number."""
         return any(cells.as_number(cell) is not None for cell in self._cells(column))
 
+    def is_number(self, column: str) -> NDArray[np.bool_]:
+        """Return which cells of a column are numbers."""
+        return np.array([cells.as_number(cell) is not None for cell in self._cells(column)], bool)
+
     def missing(self, column: str) -> NDArray[np.bool_]:
         """Return which cells of a column are empty, `NA` or the like."""
         return np.array([cells.is_missing(cell) for cell in self._cells(column)], bool)

@@ -78,6 +78,38 @@ def test_a_given_radius_and_population_use_the_published_formula(section):
     assert true_radius.loc["ten", "ratio_lower"] < 10 < true_radius.loc["ten", "ratio_upper"]
 
 
+def test_the_control_may_be_given_by_its_index(section):
+    by_index, by_name = (table_of(Fish(thickness_um=3, control=c), section[0]) for c in (1, "one"))
+    pd.testing.assert_frame_equal(by_index, by_name)
+    with pytest.raises(InputError, match="0 is not a probe"):
+        Fish(thickness_um=3, control=0).check(projected(nuclei=1)[0].info)
+
+
+def test_a_section_without_small_caps_is_pointed_out(section, caplog):
+    table_of(STEP, section[0])
+    assert "small caps" not in caplog.text
+    image, _ = projected(copies={"a": 4}, nuclei=150, population="centre", pixel_size_um=0.3)
+    table_of(STEP, result := measure(STEP, image))
+    assert "field shows few small caps" in caplog.text
+    named = table_of(Fish(thickness_um=3, population="centre"), result)
+    assert named.loc["a", "lower"] < 4 < named.loc["a", "upper"]
+
+
+def test_an_impossible_population_says_why_it_has_no_estimate(section, caplog):
+    table = table_of(Fish(thickness_um=30, population="avg"), section[0])
+    assert table["copy_number"].isna().all()
+    assert "spans a section 30 µm thick" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "names",
+    [["TO-PRO-3", "HER2"], ["HER2", "SYTOX Green"], ["HER2", "Blue"]],
+)
+def test_the_usual_nuclear_stains_are_known(names):
+    image = image_of(np.zeros((len(names), 40, 40)), channel_names=names, pixel_size_um=1)
+    assert list(table_of(STEP, measure(STEP, image)).index) == ["HER2"]
+
+
 def test_fields_are_pooled_only_when_asked(small):
     results = dict.fromkeys(["p1_a", "p1_b", "p2_a", "other"], measure(STEP, small))
     assert list(summarise(STEP, results)["image"].unique()) == list(results)

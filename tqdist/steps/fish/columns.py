@@ -1,123 +1,115 @@
 """Tells the probes of a count sheet from its nucleus numbers, diameters and notes."""
 
 import logging
-import re
 from collections.abc import Sequence
 
 import numpy as np
 
 from tqdist.errors import InputError
 from tqdist.raster import Array
-from tqdist.sheets import Sheet, words
+from tqdist.sheets import Sheet
+from tqdist.steps.fish.headings import (
+    FISHALYSER,
+    may_name_a_probe,
+    numbers_nuclei,
+    surely_names_a_probe,
+)
 
-USED = ("used", "use", "include", "included")
-EXPECTED = ("area", "area of nucleus", "nucleus", *USED)
 MOST_SPOTS = 1e9
-FEWEST_ROWS_FOR_A_PATTERN = 5
-IMPLAUSIBLE_FEWEST_SPOTS = 40
-"""Even in an amplified tumour, some nucleus shows fewer spots than this."""
-
-# A heading made only of these words is bookkeeping; `red spots per nucleus` is not.
-_BOOKKEEPING = re.compile(
-    r"nucle(us|i|o)|nuc|cells?|blob|object|roi|kern|zelle|noyau|cellule|label|row|index|idx|id"
-    r"|n[or°]?|num|number|of|serial|unnamed|field|fov|view|image|file(name)?|name|sample|patient"
-    r"|case|specimen|slide|section|block|core|region|group|batch|run|replicate|observer|scorer"
-    r"|reader|date|day|year|time|age|page|sheet|used?|included?|d|\d+"
-)
-# Any one of these words marks a measurement or a remark.
-_NOT_A_COUNT = re.compile(
-    r"dia|diam\w*|diám\w*|durchmesser|ø|radius|radii|perimeter|area|volume|size|width|height"
-    r"|length|axis|feret|thickness|eccentricity|circularity|intensity|centroid|position|ratio"
-    r"|mean|average|px|pixels?|[uμ]m|microns?|notes?|comments?|remarks?|quality"
-)
-_SURELY_A_PROBE = re.compile(r"red|green|blue|aqua|orange|gold|yellow|cep|probe|spots?|signals?")
-_TOTALS = {("total",), ("sum",), ("total", "spots"), ("total", "signals")}
-_FISHALYSER = re.compile(r"num[ ._]of[ ._](.+)[ ._]probes", re.IGNORECASE)
-_AREA_WORDS = re.compile(
-    r"area|of|nucle(us|i|ar)|blob|total|in|sq|square|px|pixels?|[uμ]m|microns?|2"
-)
+FEWEST_ROWS_FOR_A_PATTERN, FEWEST_ROWS_FOR_A_RISE = 5, 8
+IMPLAUSIBLE_FEWEST_SPOTS, IMPLAUSIBLE_MEDIAN_SPOTS = 40, 100
+"""Even in an amplified tumour, some nucleus shows fewer than the first, and half the second."""
 
 logger = logging.getLogger(__name__)
 
 
-def area_column(sheet: Sheet) -> str | None:
-    """Return the heading of the nuclear areas, or None for a sheet of manual counts."""
-    mentions = [heading for heading in sheet.columns if "area" in words(heading)]
-    areas = [each for each in mentions if all(map(_AREA_WORDS.fullmatch, words(each)))]
-    if len(areas) > 1 or (mentions and not areas):
-        raise InputError(
-            f"{sheet.name}: it is unclear whether {' or '.join(map(repr, areas or mentions))} is "
-            "the nuclear area. Name that column `area`, and no other after an area."
-        )
-    return areas[0] if areas else None
+def numbering_column(sheet: Sheet, others: Sequence[str]) -> str | None:
+    """Return the heading of the column that numbers the nuclei, if there is one."""
+    for heading in sheet.columns:
+        if heading in others or surely_names_a_probe(heading):
+            continue
+        labels = (text.removesuffix(".0").removesuffix(".") for text in sheet.text(heading))
+        values = np.array([float(label) for label in labels if label.isdecimal()])
+        if len(values) > len(sheet) / 2 and (numbers_nuclei(heading) or _counts_up(values)):
+            return heading
+    return None
 
 
-def area_unit(heading: str) -> str | None:
-    """Return `px` or `um` if a heading gives its areas' unit. FISHalyseR's are always pixels."""
-    named = words(heading)
-    if {"px", "pixel", "pixels"} & set(named) or named == ("area", "of", "nucleus"):
-        return "px"
-    return "um" if {"um", "μm", "micron", "microns"} & set(named) else None
+def probe_columns(
+    sheet: Sheet, probes: Sequence[str], others: Sequence[str], *, per_nucleus: bool
+) -> list[str]:
+    """Return the headings of `probes`, or else of the probes that are found.
 
-
-def probe_counts(sheet: Sheet, probes: Sequence[str], others: Sequence[str]) -> dict[str, Array]:
-    """Return each probe's counts, NaN where missing: `probes`, or else those that are found.
-
-    `others` are headings that are known not to be probes.
+    `others` are known not to be probes. `per_nucleus` says that each row is one nucleus.
     """
     if probes:
-        headings = [sheet.require(probe, f"num of {probe} probes") for probe in probes]
-    else:
-        headings = list(filter(_FISHALYSER.fullmatch, sheet.columns)) or _find(sheet, others)
-    counts = {_FISHALYSER.sub(r"\1", heading): _counts(sheet, heading) for heading in headings}
-    _refuse_unlabelled_totals(sheet, list(counts.values()), headings[0])
-    return counts
-
-
-def _find(sheet: Sheet, others: Sequence[str]) -> list[str]:
+        return [sheet.require(probe, f"num of {probe} probes") for probe in probes]
+    if named := list(filter(FISHALYSER.fullmatch, sheet.columns)):
+        return named
     rest = [heading for heading in sheet.columns if heading not in others]
-    probes = [each for each in rest if _may_name_a_probe(each) and _holds_counts(sheet, each)]
-    if not any(map(sheet.has_numbers, probes)):
+    found = [
+        each for each in rest if may_name_a_probe(each) and _holds_counts(sheet, each, per_nucleus)
+    ]
+    if not any(map(sheet.has_numbers, found)):
         raise InputError(
             f"{sheet.name} has no column of spot counts among {', '.join(sheet.columns)}. "
             "Give each probe a column of numbers, or name the columns with --probe."
         )
-    if ignored := [heading for heading in rest if heading not in probes]:
+    if ignored := [heading for heading in rest if heading not in found]:
         logger.info("Not taken for probes: %s. Use --probe to choose.", ", ".join(ignored))
-    return probes
+    return found
 
 
-def _may_name_a_probe(heading: str) -> bool:
-    named = words(heading)
-    is_code = bool(named) and all(map(str.isdigit, named))  # Such as 488, or 13/21.
-    return is_code or not (
-        all(map(_BOOKKEEPING.fullmatch, named))
-        or any(map(_NOT_A_COUNT.fullmatch, named))
-        or named in _TOTALS
-    )
+def probe_names_column(sheet: Sheet, headings: Sequence[str]) -> str | None:
+    """Return the column that says which probe each row counts, if all counts are in one column."""
+    heading = sheet.find("probe")
+    return heading if len(headings) == 1 and heading not in headings else None
 
 
-def _holds_counts(sheet: Sheet, heading: str) -> bool:
-    """Judge a column of unknown name by its cells. One with none is a probe that failed."""
-    if any(map(_SURELY_A_PROBE.fullmatch, words(heading))) and sheet.has_numbers(heading):
-        return True
-    if not sheet.has_numbers(heading):
-        return bool(sheet.missing(heading).all())
-    values = sheet.numbers(heading)
-    present = values[~np.isnan(values)]
-    if len(present) >= FEWEST_ROWS_FOR_A_PATTERN and _counts_up(present):
+def probe_counts(sheet: Sheet, headings: Sequence[str]) -> dict[str, Array]:
+    """Return each probe's counts, NaN where missing."""
+    counts = {FISHALYSER.sub(r"\1", heading): _counts(sheet, heading) for heading in headings}
+    _refuse_unlabelled_totals(sheet, list(counts.values()), headings[0])
+    if (column := probe_names_column(sheet, headings)) is None:
+        return counts
+    (values,), names = counts.values(), sheet.text(column)
+    sheet.refuse(np.equal(names, "") & ~np.isnan(values), column, "Type the probe's name.")
+    keys = np.array([name.casefold() for name in names])
+    firsts = np.sort(np.unique(keys, return_index=True)[1])
+    return {names[i]: np.where(keys == keys[i], values, np.nan) for i in firsts if names[i]}
+
+
+def _holds_counts(sheet: Sheet, heading: str, per_nucleus: bool) -> bool:
+    """Judge a column by most of its cells, so that a slip in a probe's is reported, not hidden."""
+    filled = (~sheet.missing(heading)).sum()
+    values = sheet.where(sheet.is_number(heading)).numbers(heading)
+    if not len(values):
+        return not filled  # A column with nothing in it is a probe that failed.
+    # With whole numbers alone, `BCR/ABL` beside `BCR` and `ABL` counts their fusions.
+    if "/" in heading and all(map(sheet.find, heading.split("/"))) and (values % 1).any():
         return False
-    sheet.refuse(
-        (values >= IMPLAUSIBLE_FEWEST_SPOTS) & (present.min() >= IMPLAUSIBLE_FEWEST_SPOTS),
-        heading,
-        "The whole column is too high for spot counts. Name the probes with --probe.",
+    if surely_names_a_probe(heading):
+        return True
+    if (values % 1 == 0).sum() < filled / 2 or _counts_up(values):
+        return False
+    too_high = bool(
+        values.min() >= IMPLAUSIBLE_FEWEST_SPOTS or np.median(values) >= IMPLAUSIBLE_MEDIAN_SPOTS
     )
-    return True
+    if too_high and not per_nucleus:
+        raise InputError(
+            f"{sheet.name}: {heading!r} is too high for spot counts, unless each row holds many "
+            "nuclei. Name the probes with --probe."
+        )
+    return not too_high
 
 
 def _counts_up(values: Array) -> bool:
     """Return whether values number the rows, perhaps with gaps or anew for each field."""
+    if len(values) < FEWEST_ROWS_FOR_A_PATTERN:
+        return False
     steps = np.diff(values)
+    if len(values) >= FEWEST_ROWS_FOR_A_RISE and (steps > 0).all():
+        return True
     restarts = (steps < 0) & (values[1:] == values[0])
     return bool(((steps > 0) | restarts).mean() >= 0.95 and (steps == 1).mean() >= 0.7)
 

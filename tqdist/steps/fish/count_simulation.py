@@ -2,11 +2,11 @@
 
 import numpy as np
 import pandas as pd
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from tqdist.image import Frozen
 from tqdist.raster import Array
-from tqdist.steps.fish.fractions import fraction_in_section, why_impossible
+from tqdist.steps.fish.fractions import Length, fraction_in_section, why_impossible
 
 
 class CountedSection(Frozen):
@@ -14,8 +14,8 @@ class CountedSection(Frozen):
 
     copies: dict[str, NonNegativeInt] = Field({"probe": 4, "control": 2}, min_length=1)
     nuclei: PositiveInt = Field(50, le=1_000_000)
-    radius_um: PositiveFloat = 9.0
-    thickness_um: PositiveFloat = 3.0
+    radius_um: Length = 9.0
+    thickness_um: Length = 3.0
     noise: float = Field(0.0, ge=-1, le=1, description="Share that gain, or lose, one spot.")
     overlap: float = Field(0.0, ge=0, le=1, description="Chance of joining the previous blob.")
 

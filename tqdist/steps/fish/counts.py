@@ -2,7 +2,8 @@
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import reduce
 from math import nan, pi
 from typing import Any
 
@@ -14,8 +15,9 @@ from tqdist.errors import InputError, RequestError, suggest
 from tqdist.image import Frozen
 from tqdist.raster import Array
 from tqdist.sheets import Sheet, read_sheet
-from tqdist.steps.fish import columns, estimates, rows
-from tqdist.steps.fish.fractions import Population, volume_fraction, why_impossible
+from tqdist.steps.fish import columns, estimates, headings, rows
+from tqdist.steps.fish.areas import area_scale, read_areas
+from tqdist.steps.fish.fractions import Length, Population, volume_fraction, why_impossible
 
 logger = logging.getLogger(__name__)
 
@@ -23,9 +25,9 @@ logger = logging.getLogger(__name__)
 class CountSettings(Frozen):
     """The keywords of `fish_counts`."""
 
-    radius_um: PositiveFloat | None = None
-    thickness_um: PositiveFloat | None = None
-    pixel_size_um: PositiveFloat | None = None
+    radius_um: Length | None = None
+    thickness_um: Length | None = None
+    pixel_size_um: Length | None = None
     """Given when the areas are in pixels."""
     population: Population | None = None
     """Which nuclei were counted: by default `max` for manual counts and `avg` for areas."""
@@ -60,13 +62,15 @@ def fish_counts(table: str | os.PathLike[str] | pd.DataFrame, **options: Any) ->
     settings = _settings(options)
     sheet = _open(table, settings)
     by = [sheet.require(name) for name in settings.by]
-    area = columns.area_column(sheet)
-    counts = columns.probe_counts(sheet, settings.probes, [*by, area or ""])
+    area = headings.area_column(sheet, by)
+    sheet, probes = _nuclei_and_probes(sheet, settings.probes, by, area)
+    by = [each for each in by if each != columns.probe_names_column(sheet, probes)]
+    counts = columns.probe_counts(sheet, probes)
     scored = np.isfinite(list(counts.values())).sum(axis=0) > 0
     model = (_PointProcess if area else _PoissonGamma)(settings)
     sizes = model.sizes(sheet, area or "", scored)
     return pd.DataFrame(
-        names | row
+        {f"by_{key}" if key in row else key: name for key, name in names.items()} | row
         for names, own in rows.samples(sheet, by, scored)
         for row in model.rows(
             {probe: values[own] for probe, values in counts.items()}, sizes[own], names
@@ -88,14 +92,24 @@ def _settings(options: dict[str, Any]) -> CountSettings:
 
 def _open(table: str | os.PathLike[str] | pd.DataFrame, settings: CountSettings) -> Sheet:
     if isinstance(table, pd.DataFrame):
-        sheet = Sheet.from_frame(table)
-    else:
-        expect = (*columns.EXPECTED, *settings.by, *settings.probes)
-        sheet = read_sheet(table, expect=expect, worksheet=settings.worksheet)
-    sheet = rows.used_rows(sheet)
+        return Sheet.from_frame(table)
+    expect = (*headings.EXPECTED, *settings.by, *settings.probes)
+    return read_sheet(table, expect=expect, worksheet=settings.worksheet)
+
+
+def _nuclei_and_probes(
+    sheet: Sheet, probes: Sequence[str], by: list[str], area: str | None
+) -> tuple[Sheet, list[str]]:
+    """Return the rows that count, and the headings of the probes."""
+    others = [*by, area or ""]
+    numbering = columns.numbering_column(sheet, [*others, *filter(None, map(sheet.find, probes))])
+    if numbering:
+        sheet = rows.without_remarks(sheet, numbering)
+    sheet = rows.used_rows(reduce(rows.with_names_filled_down, by, sheet))
     if not len(sheet):
         raise InputError(f"{sheet.name} has no rows of counts to use under its header.")
-    return sheet
+    found = columns.probe_columns(sheet, probes, others, per_nucleus=not area)
+    return rows.without_totals(sheet, numbering, found) if numbering else sheet, found
 
 
 class _PoissonGamma:
@@ -171,11 +185,11 @@ class _PointProcess(_PoissonGamma):
     def sizes(self, sheet: Sheet, area: str, scored: Array) -> Array:
         if (radius_um := self.settings.radius_um) is None:
             raise RequestError("Give --radius-um, which turns areas into numbers of nuclei.")
-        areas, least = rows.areas(sheet, area, scored), self.settings.min_area
+        areas, least = read_areas(sheet, area, scored), self.settings.min_area
         if not (kept := areas > least).any():
             raise RequestError(f"{sheet.name} has no area above {least:g}. Lower --min-area.")
         typical = float(np.median(areas[kept]))
-        scale = rows.area_scale(area, typical, radius_um, self.settings.pixel_size_um)
+        scale = area_scale(area, typical, radius_um, self.settings.pixel_size_um)
         return np.where(kept, areas * scale / (pi * radius_um**2), 0.0)
 
     def estimate(self, spots: int, size: float) -> dict[str, float]:

@@ -3,15 +3,19 @@
 Radius and thickness share one unit.
 """
 
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
+from pydantic import Field
 
 from tqdist.raster import Array
 
 Population = Literal["avg", "max", "min", "all", "centre", "uncut"]
 """Which nuclei were counted. `volume_fraction` describes each."""
+
+Length = Annotated[float, Field(ge=1e-6, le=1e6)]
+"""A radius, thickness or pixel size, within limits that keep its cube finite."""
 
 SPANNING = ("avg", "max", "min")
 

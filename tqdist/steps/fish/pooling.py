@@ -12,12 +12,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from tqdist.image import ChannelRef
 from tqdist.steps.fish import estimates
 from tqdist.steps.fish.fractions import Population, volume_fraction, why_impossible
 from tqdist.steps.fish.stereology import BIN_WIDTH, OUTLINE_SD, Tally, bin_of, unfold
 
 FRAGMENT = 0.45
 """Among uncut nuclei, a profile under this share of the usual radius is debris."""
+FEW_CAPS = 0.6
+"""A knife leaves caps that show down to about 0.9 radii outside the section."""
 _BINS = ["radius", "counts", "lone", "brightness"]
 
 logger = logging.getLogger(__name__)
@@ -50,21 +53,20 @@ class Estimator:
     """None to learn from the profiles which nuclei are there."""
     thickness_um: float | None
     radius_um: float | None
-    control: str | None = None
+    control: ChannelRef | None = None
     control_copies: float = 2.0
 
     def rows(self, totals: pd.DataFrame) -> list[dict[str, Any]]:
         """Return a row for each probe, from the totals of all the fields of one sample."""
         counted = totals[totals["probe"].notna()]
         bins = totals[totals["probe"].isna()].reindex(columns=["image", *_BINS])
-        probes = dict(iter(counted.groupby(counted["probe"].str.casefold(), sort=False)))
         exposures: dict[tuple[str, ...], Exposure] = {}
         rows = []
-        for own in probes.values():
+        for _, own in counted.groupby(counted["probe"].str.casefold(), sort=False):
             # Probes share their nuclei, unless some field lacks one.
             if (images := tuple(own["image"])) not in exposures:
                 exposures[images] = self._exposure(own, bins[bins["image"].isin(images)])
-            rows.append(self._row(own, exposures[images]) | self._ratio(own, probes))
+            rows.append(self._row(own, exposures[images]) | self._ratio(own, counted))
         return rows
 
     def _row(self, counted: pd.DataFrame, exposure: Exposure) -> dict[str, Any]:
@@ -88,11 +90,16 @@ class Estimator:
             "fields": len(counted),
         }
 
-    def _ratio(self, counted: pd.DataFrame, probes: dict[Any, pd.DataFrame]) -> dict[str, float]:
+    def _ratio(self, counted: pd.DataFrame, all_probes: pd.DataFrame) -> dict[str, float]:
         if self.control is None:
             return {}
-        ratio, control = estimates.Estimate(), probes[self.control.strip().casefold()]
-        if control is not counted and control["area"].sum():
+        if isinstance(self.control, int):
+            control = all_probes[all_probes["channel"] == self.control]
+        else:
+            names = all_probes["probe"].str.casefold()
+            control = all_probes[names == self.control.strip().casefold()]
+        ratio = estimates.Estimate()
+        if not control.index.equals(counted.index) and control["area"].sum():
             relative = counted["area"].sum() / control["area"].sum()
             ratio = estimates.probe_ratio(_spots(counted), _spots(control), relative)
         return estimates.control_columns(ratio, self.control_copies)
@@ -112,6 +119,13 @@ class Estimator:
         radius = nuclei.radius_um, nuclei.radius_sd
         if self.population:
             return Exposure(self._by_formula(area, nuclei.radius_um), 3 * nuclei.radius_sd, *radius)
+        if nuclei.deepest_cap < FEW_CAPS:
+            logger.warning(
+                "%s shows few small caps, so its nuclei are taken to be all that span the section. "
+                "If they are only those centred in it, copy numbers may be 15%% too high: "
+                "set population to centre.",
+                counted["image"].iloc[0],
+            )
         profiles = area / np.average(pi * tally.radii_um**2, weights=tally.counts)
         if self.radius_um:
             # The volume in the section stays as measured, but for outlines drawn a little off.
@@ -122,7 +136,8 @@ class Estimator:
 
     def _by_formula(self, area_um2: float, radius_um: float) -> float:
         population, thickness_um = self.population or "all", self.thickness_um or nan
-        if why_impossible(population, radius_um, thickness_um):
+        if why := why_impossible(population, radius_um, thickness_um):
+            logger.warning(why)
             return nan
         fraction = volume_fraction(population, radius_um, thickness_um, per_area=True)
         return area_um2 / (pi * radius_um**2) * fraction

@@ -1,33 +1,81 @@
-"""Which rows of a count sheet are used, which sample each belongs to, and how large it is."""
+"""Which rows of a count sheet are used, and which sample each belongs to."""
 
 import logging
 from collections.abc import Iterator, Sequence
-from math import pi
+from dataclasses import replace
+from itertools import accumulate, pairwise
 
 import numpy as np
 
-from tqdist.errors import RequestError
 from tqdist.raster import Array
 from tqdist.sheets import Sheet
-from tqdist.steps.fish.columns import USED, area_unit
+from tqdist.steps.fish.headings import EXCLUDED, USED
 
-YES, NO = ("1", "yes", "y", "true"), ("0", "no", "n", "false")
+YES, NO = ("1", "yes", "y", "x", "true"), ("0", "no", "n", "false")
 SAMPLE_HEADINGS = ("sample", "sample id", "patient", "patient id", "case", "specimen")
-DOUBTFUL_MISMATCH, IMPOSSIBLE_MISMATCH = 5, 50
-"""How many times larger or smaller than a nucleus the median area is, when units are mixed up."""
+ROUNDING = 0.05
+"""How far a typed mean may lie from the true one."""
 
 logger = logging.getLogger(__name__)
 
 
+def without_remarks(sheet: Sheet, numbering: str) -> Sheet:
+    """Return the sheet without the rows that have words, such as `Max`, for a nucleus's number."""
+    worded = [not label[:1].isdigit() for label in sheet.text(numbering)]
+    return _without(sheet, worded & ~sheet.is_number(numbering) & ~sheet.missing(numbering))
+
+
+def without_totals(sheet: Sheet, numbering: str, probes: Sequence[str]) -> Sheet:
+    """Return the sheet without the unnumbered rows that sum or average the nuclei above them."""
+    blank, counts = sheet.missing(numbering), np.array([sheet.numbers(each) for each in probes]).T
+    totals, nuclei = np.zeros(len(sheet), bool), np.where(blank[:, None], np.nan, counts)
+    sums, known = (np.cumsum(each, axis=0) for each in (np.nan_to_num(nuclei), ~np.isnan(nuclei)))
+    last_blank = block_start = 0
+    for row in np.flatnonzero(blank).tolist():
+        if row and not blank[row - 1]:
+            block_start = last_blank
+        last_blank = row
+        for keep in (0, 1) if block_start else (0,):
+            above = (each[row] - keep * each[block_start] for each in (sums, known))
+            totals[row] |= _sums_up(counts[row], *above)
+    return _without(sheet, totals)
+
+
+def _sums_up(row: Array, sums: Array, known: Array) -> bool:
+    given = ~np.isnan(row)
+    means = np.abs(row * known - sums) <= ROUNDING * known
+    return bool(known.max() > 1 and given.any() and ((row == sums) | means)[given].all())
+
+
+def _without(sheet: Sheet, others: Array) -> Sheet:
+    if others.any():
+        numbers = ", ".join(map(str, sheet.where(others).row_numbers))
+        logger.info("%s: left out as totals or remarks, row %s.", sheet.name, numbers)
+    return sheet.where(~others)
+
+
 def used_rows(sheet: Sheet) -> Sheet:
-    """Return the sheet without the rows that a column such as `used` rules out."""
-    if (heading := sheet.find(*USED)) is None:
+    """Return the sheet without the rows that a column such as `used` or `exclude` rules out."""
+    for names, keep, drop in ((USED, YES, NO), (EXCLUDED, (*NO, ""), YES)):
+        if heading := sheet.find(*names):
+            marks = [text.casefold().removesuffix(".0") for text in sheet.text(heading)]
+            complaint = f"Type {keep[0]} to use the row, or {drop[0]} to leave it out."
+            sheet.refuse(~np.isin(marks, keep + drop), heading, complaint)
+            used = np.isin(marks, keep)
+            logger.info("Using %d of %d rows, as %r says.", used.sum(), len(used), heading)
+            sheet = sheet.where(used)
+    return sheet
+
+
+def with_names_filled_down(sheet: Sheet, heading: str) -> Sheet:
+    """Repeat each name that is typed only at the top of its rows, as in merged cells."""
+    names, position = sheet.text(heading), sheet.positions[heading]
+    if any(above and above == below for above, below in pairwise(names)):
         return sheet
-    marks = [text.casefold().removesuffix(".0") for text in sheet.text(heading)]
-    sheet.refuse(~np.isin(marks, YES + NO), heading, "Type 1 to use the row, or 0 to leave it out.")
-    used = np.isin(marks, YES)
-    logger.info("Using the %d of %d rows that %r marks.", used.sum(), len(used), heading)
-    return sheet.where(used)
+    if "" in names:
+        logger.info("An empty cell of %r takes the name above it.", heading)
+    filled = zip(sheet.rows, accumulate(names, lambda above, name: name or above), strict=True)
+    return replace(sheet, rows=[[*r[:position], name, *r[position + 1 :]] for r, name in filled])
 
 
 def samples(
@@ -54,38 +102,3 @@ def _warn_of_pooling(sheet: Sheet) -> None:
     heading = sheet.find(*SAMPLE_HEADINGS)
     if heading and len({name.casefold() for name in sheet.text(heading) if name}) > 1:
         logger.warning("Several samples are pooled. To keep them apart, give --by %r.", heading)
-
-
-def areas(sheet: Sheet, heading: str, scored: Array) -> Array:
-    """Return each row's area in the sheet's own unit."""
-    values = sheet.numbers(heading)
-    sheet.refuse(scored & ~(values > 0), heading, "Give the area, above 0, or delete the row.")
-    return values
-
-
-def area_scale(
-    heading: str, typical: float, radius_um: float, pixel_size_um: float | None
-) -> float:
-    """Return the µm² in one unit of a column's areas, whose median is `typical`.
-
-    Areas in pixels need no pixel size if the radius is evidently in pixels too.
-    """
-    unit, scale = area_unit(heading), (pixel_size_um or 1.0) ** 2
-    if unit == "um" and pixel_size_um:
-        raise RequestError(f"The column {heading!r} is not in pixels. Leave out --pixel-size.")
-    discs = typical * scale / (pi * radius_um**2)
-    mismatch, unscaled = max(discs, 1 / discs), unit == "px" and not pixel_size_um
-    advice = (
-        f"The median of {heading!r} is {discs:.3g} times the area of a nucleus of radius "
-        f"{radius_um:g}. Check --radius-um, and give the right --pixel-size if areas are in pixels."
-    )
-    if mismatch > (DOUBTFUL_MISMATCH if unscaled else IMPOSSIBLE_MISMATCH):
-        raise RequestError(advice)
-    if mismatch > DOUBTFUL_MISMATCH:
-        logger.warning(advice)
-    elif unscaled:
-        logger.warning(
-            "%r is in pixels. Without --pixel-size, radius and thickness are taken as pixels too.",
-            heading,
-        )
-    return scale

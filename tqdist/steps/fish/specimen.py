@@ -8,7 +8,7 @@ import pandas as pd
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 
 from tqdist.image import Frozen
-from tqdist.steps.fish.fractions import why_impossible
+from tqdist.steps.fish.fractions import Length, why_impossible
 
 NUCLEAR_CHANNEL = "DAPI"
 MOST_VOXELS = 2e9
@@ -20,14 +20,14 @@ class Section(Frozen):
 
     copies: dict[str, NonNegativeInt] = Field({"green": 6, "red": 2}, min_length=1)
     nuclei: int = Field(500, ge=1, le=20_000)
-    radius_um: PositiveFloat = Field(4.5, description="Mean radius of a sphere of equal volume.")
+    radius_um: Length = Field(4.5, description="Mean radius of a sphere of equal volume.")
     radius_cv: float = Field(0.1, ge=0, le=0.5)
     elongation: float = Field(1.4, ge=1, description="Greatest ratio of a profile's two axes.")
-    thickness_um: PositiveFloat = 3.0
+    thickness_um: Length = 3.0
     population: Literal["all", "avg", "centre", "uncut"] = "all"
     overlap: float = Field(1 / 3, ge=0, le=1, description="Chance of lying on another nucleus.")
     crowding: float = Field(0.3, gt=0, le=0.8, description="Share that full discs would cover.")
-    pixel_size_um: PositiveFloat = 0.2
+    pixel_size_um: Length = 0.2
     stain_axial_blur_um: PositiveFloat = Field(0.45, description="More makes thin caps fainter.")
     spot_sigma_um: PositiveFloat = 0.24
     spot_photons: PositiveFloat = Field(400.0, description="Median peak; the SD of its log is 0.3.")

@@ -1,6 +1,5 @@
 """The `fish` step."""
 
-import re
 from collections.abc import Mapping
 from math import nan
 from typing import Any, ClassVar, Literal, Self
@@ -11,11 +10,10 @@ from pydantic import Field, PositiveFloat, field_validator, model_validator
 from tqdist.errors import InputError, RequestError
 from tqdist.image import ChannelRef, Image, ImageInfo, require_flat
 from tqdist.steps.base import Earlier, Result, Step, Tables
-from tqdist.steps.fish.fractions import Population, why_impossible
+from tqdist.steps.fish.fractions import Length, Population, why_impossible
 from tqdist.steps.fish.pooling import Estimator
+from tqdist.steps.grouping import GroupPattern, group_name
 from tqdist.tiles import Tiles
-
-_NUCLEAR_NAME = re.compile(r"dapi|hoechst|nucle|draq|counterstain", re.IGNORECASE)
 
 
 class Fish(Step):
@@ -32,15 +30,15 @@ class Fish(Step):
     )
 
     nuclear_channel: ChannelRef | None = Field(
-        None, description="The nuclear stain. By default DAPI, Hoechst or a colour image's blue."
+        None, description="The nuclear stain. By default the channel named after one, or blue."
     )
     probes: tuple[ChannelRef, ...] | None = Field(
         None, min_length=1, description="The channels with spots. By default, all the others."
     )
-    thickness_um: PositiveFloat | None = Field(
+    thickness_um: Length | None = Field(
         None, description="Thickness of the section. Required, unless `population` is `uncut`."
     )
-    radius_um: PositiveFloat | None = Field(
+    radius_um: Length | None = Field(
         None, description="Mean radius of whole nuclei. By default it is estimated."
     )
     population: Population | None = Field(
@@ -60,11 +58,11 @@ class Fish(Step):
     min_height: dict[ChannelRef, PositiveFloat] = Field(
         {}, description="By probe, the least `height` of a spot in counts. By default it is found."
     )
-    control: str | None = Field(
-        None, description="Name of a probe to divide the others by, such as CEP17."
+    control: ChannelRef | None = Field(
+        None, description="A probe to divide the others by, such as CEP17."
     )
     control_copies: PositiveFloat = Field(2.0, description="Copies that `control` should have.")
-    group_by: str | None = Field(
+    group_by: GroupPattern | None = Field(
         None,
         description="Regular expression. Images whose names give the same match (or the same "
         "captured groups) are pooled as one sample. By default nothing is pooled.",
@@ -74,15 +72,6 @@ class Fish(Step):
     @classmethod
     def _one_or_several(cls, value: Any) -> Any:
         return (value,) if isinstance(value, str | int) else value
-
-    @field_validator("group_by")
-    @classmethod
-    def _compiles(cls, pattern: str | None) -> str | None:
-        try:
-            re.compile(pattern or "")
-        except re.error as error:
-            raise ValueError(f"It is not a regular expression: {error}.") from None
-        return pattern
 
     @model_validator(mode="after")
     def _geometry_is_possible(self) -> Self:
@@ -110,27 +99,30 @@ class Fish(Step):
         if self.population != "uncut" or self.radius_um:
             info.require_pixel_size_um("comparing its nuclei with lengths in µm")
         probes = self._channels(info)[1]
-        for channel in (*self.precipitate, *self.min_height, *filter(None, [self.control])):
+        control = [] if self.control is None else [self.control]
+        for channel in (*self.precipitate, *self.min_height, *control):
             if info.channel_name(channel) not in probes:
                 raise InputError(f"{channel!r} is not a probe of {info.name}: {', '.join(probes)}.")
 
     def _channels(self, info: ImageInfo) -> tuple[str, list[str]]:
         """Return the names of the nuclear channel and of the probes."""
-        names = info.channel_names
-        stains = names[2:3] if info.rgb else list(filter(_NUCLEAR_NAME.search, names))
-        if self.nuclear_channel is not None:
-            stains = [info.channel_name(self.nuclear_channel)]
-        if len(stains) != 1:
-            raise InputError(
-                f"Cannot tell the nuclear stain of {info.name}. "
-                f"Set {self.name}.nuclear_channel to one of: {', '.join(names)}."
-            )
-        probes = self.probes or [name for name in names if name != stains[0]]
+        stain = self._stain(info)
+        probes = self.probes or [name for name in info.channel_names if name != stain]
         if not probes:
-            raise InputError(
-                f"{info.name} has only its nuclear channel, {stains[0]}, and no probe."
-            )
-        return stains[0], list(dict.fromkeys(map(info.channel_name, probes)))
+            raise InputError(f"{info.name} has only its nuclear channel, {stain}, and no probe.")
+        return stain, list(dict.fromkeys(map(info.channel_name, probes)))
+
+    def _stain(self, info: ImageInfo) -> str:
+        from tqdist.steps.nuclei.stain import nuclear_channel  # Its package is slow to import.
+
+        blue = next((name for name in info.channel_names if name.casefold() == "blue"), None)
+        for channel in (self.nuclear_channel, nuclear_channel(info), 2 if info.rgb else blue):
+            if channel is not None:
+                return info.channel_name(channel)
+        raise InputError(
+            f"Cannot tell the nuclear stain of {info.name}. "
+            f"Set {self.name}.nuclear_channel to one of: {', '.join(info.channel_names)}."
+        )
 
     def measure(self, image: Image, results: Mapping[str, Earlier], tiles: Tiles) -> Result:
         """Find the nuclear profiles, and each probe's spots in them."""
@@ -148,10 +140,7 @@ class Fish(Step):
         estimator = Estimator(
             self._population, self.thickness_um, self.radius_um, self.control, self.control_copies
         )
-        samples = tables.totals.groupby(tables.totals["image"].map(self._sample), sort=False)
+        names = tables.totals["image"].map(lambda image: group_name(self.group_by, image) or image)
+        samples = tables.totals.groupby(names, sort=False)
         rows = [{"image": name, **row} for name, own in samples for row in estimator.rows(own)]
         return pd.DataFrame(rows) if rows else pd.DataFrame(columns=["image", *self.columns])
-
-    def _sample(self, image: str) -> str:
-        match = re.search(self.group_by, image) if self.group_by else None
-        return (match and " ".join(filter(None, match.groups() or [match[0]]))) or image

@@ -63,6 +63,8 @@ class Nuclei(NamedTuple):
     fraction_sd: float
     volume_sd: float
     """For the nuclear volume in the section, which does not hang on the radius."""
+    deepest_cap: float
+    """How far outside the section a nucleus's centre may lie and still show, in its own radii."""
 
 
 def bin_of(radii: Array) -> Array:
@@ -105,6 +107,7 @@ def unfold(tally: Tally, thickness_um: float) -> Nuclei:
         *mean_and_sd(log_radius, OUTLINE_SD),
         *mean_and_sd(log_fraction, hypot(OUTLINE_SD, RIM_SD)),
         mean_and_sd(log_fraction + 3 * log_radius, hypot(2 * OUTLINE_SD, RIM_SD))[1],
+        float((belief * _CAP_LIMITS).sum()),
     )
 
 

@@ -111,6 +111,7 @@ class View:
     def _totals(self, probe: str, spots: int, profiles: pd.DataFrame) -> dict[str, Any]:
         return {
             "probe": probe,
+            "channel": self.image.info.channel_index(probe),
             "spots": spots,
             "merged_spots": 0.0,
             "clear": True,
