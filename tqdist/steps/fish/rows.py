@@ -74,7 +74,8 @@ def with_names_filled_down(sheet: Sheet, heading: str) -> Sheet:
         return sheet
     if "" in names:
         logger.info("An empty cell of %r takes the name above it.", heading)
-    filled = zip(sheet.rows, accumulate(names, lambda above, name: name or above), strict=True)
+    names = list(accumulate(names, lambda above, name: name or above))
+    filled = zip(sheet.rows, names, strict=True)
     return replace(sheet, rows=[[*r[:position], name, *r[position + 1 :]] for r, name in filled])
 
 
