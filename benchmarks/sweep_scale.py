@@ -7,24 +7,27 @@ The slide is a synthetic JPEG-tiled TIFF from ../shared/bench, run through the f
 """
 
 import sys
+import time
 from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
+import numpy as np
 import psutil
 from measure import Cost, cost_of
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from tests.servers import DaskScheduler, DaskWorker
+from tests.servers import DaskScheduler, DaskWorker, Server
 from tests.service.archives import Lab, files_under
 from tqdist.location import Local
 
 MAKE_SLIDE = Path(__file__).resolve().parents[2] / "shared" / "bench" / "make_slide.py"
 SCANS_PER_STACK = 100
 SLIDE_PX = (20_000, 24_000)
+IDLE_S = 30
 
 
 def command(*arguments: object) -> Cost:
@@ -75,32 +78,42 @@ def many_scans(folder: Path) -> None:
         print("|", " | ".join(map(str, row)), "|", flush=True)
 
 
+def usage(*servers: Server) -> np.ndarray:
+    """Return each server's CPU seconds so far, then the bytes that the first has read (Linux)."""
+    processes = [psutil.Process(each.process.pid) for each in servers]
+    cpu_s = [sum(each.cpu_times()[:2]) for each in processes]
+    return np.array([*cpu_s, processes[0].io_counters().read_chars])
+
+
 def one_slide(folder: Path) -> None:
     """Print each process's share of a slide on a cluster, and what its store holds."""
     with DaskScheduler(folder) as scheduler, DaskWorker(folder, scheduler) as worker:
-        servers = [psutil.Process(each.process.pid) for each in (worker, scheduler)]
+        costs = {}
         # The first slide warms the worker, and the second measures the sweep's start-up.
-        for name, size in (("warm", (3000, 3000)), ("small", (256, 256)), ("large", SLIDE_PX)):
+        for name, size in (("warm", (2100, 2100)), ("small", (256, 256)), ("large", SLIDE_PX)):
             lab = Lab(folder / name, recipe="focus", keep="overview", cluster=scheduler.address)
             (lab.scans / "a").mkdir(parents=True)
             cost_of(MAKE_SLIDE, "rgb", slide := lab.scans / "a/slide.tif", "--size", *size)
-            before = [sum(each.cpu_times()[:2]) for each in servers]
-            cost = sweep(lab)
-            if name == "small":
-                start_up_s = cost.cpu_s
-        worker_s, scheduler_s = (
-            sum(each.cpu_times()[:2]) - was for each, was in zip(servers, before, strict=True)
-        )
-    image = lab.stores / "a.zarr/slide"
-    shards = sum("c" in file.relative_to(image).parts for file in files_under(image))
-    sizes = [file.stat().st_size for file in files_under(image)]
-    print("| gigapixels | scan MB | worker s | scheduler s | sweep s | store MB | files | shards |")
-    print("|---|---|---|---|---|---|---|---|")
-    print(
-        f"| {SLIDE_PX[0] * SLIDE_PX[1] / 1e9:.2f} | {slide.stat().st_size / 1e6:.1f} "
-        f"| {worker_s:.1f} | {scheduler_s:.1f} | {cost.cpu_s - start_up_s:.1f} "
-        f"| {sum(sizes) / 1e6:.1f} | {len(sizes)} | {shards} |"
-    )
+            before = usage(worker, scheduler)
+            costs[name] = sweep(lab)
+        after = usage(worker, scheduler)
+        time.sleep(IDLE_S)  # Both tick while they wait, and that does not grow with the work.
+        idling = (usage(worker, scheduler) - after) / IDLE_S * costs["large"].wall_s
+    worker_s, scheduler_s, read_bytes = after - before - idling
+    files = list(files_under(image := lab.stores / "a.zarr/slide"))
+    row = {
+        "megapixels": np.prod(SLIDE_PX) / 1e6,
+        "scan MB": slide.stat().st_size / 1e6,
+        "worker s": worker_s,
+        "scheduler s": scheduler_s,
+        "sweep s": costs["large"].cpu_s - costs["small"].cpu_s,
+        "worker read MB": read_bytes / 1e6,
+        "store MB": sum(file.stat().st_size for file in files) / 1e6,
+        "files": len(files),
+        "shards": sum("c" in file.relative_to(image).parts for file in files),
+    }
+    print(f"| {' | '.join(row)} |\n{'|---' * len(row)}|")
+    print(f"| {' | '.join(f'{value:.3g}' for value in row.values())} |")
 
 
 if __name__ == "__main__":

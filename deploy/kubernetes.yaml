@@ -22,7 +22,7 @@ spec:
         - {name: tcp-comm, port: 8786, targetPort: tcp-comm, protocol: TCP}
         - {name: http-dashboard, port: 8787, targetPort: http-dashboard, protocol: TCP}
   worker:
-    replicas: 32
+    replicas: 8  # For how many one scheduler can feed, see docs/scale.md.
     spec:
       containers:
         - name: worker
@@ -59,7 +59,7 @@ data:
     recipe: focus
     keep: overview
     cluster: tcp://tqdist-scheduler:8786
-    workers: 32
+    workers: 8
 ---
 apiVersion: batch/v1
 kind: CronJob

@@ -6,7 +6,7 @@
 name: tqdist
 
 pull:
-  - prefect.deployments.steps.set_working_directory: {directory: /tmp}
+  - prefect.deployments.steps.set_working_directory: {directory: /}
 
 deployments:
   - name: nightly

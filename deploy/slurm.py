@@ -1,4 +1,4 @@
-"""One sweep on SLURM jobs: `python deploy/slurm.py SERVICE.yaml --interface ib0 --jobs 8`.
+"""One sweep on SLURM jobs: `python deploy/slurm.py SERVICE.yaml --interface ib0 --jobs 2`.
 
 It needs dask-jobqueue, and Dask's TLS settings (docs/operations.md), since other users share the
 network. The queue and the account are read from `jobqueue.slurm` in Dask's configuration.
@@ -18,8 +18,8 @@ from tqdist.runner.sweep.sweeping import sweep
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("service")
 parser.add_argument("--interface", required=True, help="the network that the nodes share")
-parser.add_argument("--jobs", type=int, default=4)
-parser.add_argument("--cores", type=int, default=16, help="of each job")
+parser.add_argument("--jobs", type=int, default=2)
+parser.add_argument("--cores", type=int, default=8, help="of each job")
 asked = parser.parse_args()
 if not has_dask_tls():
     sys.exit("Give Dask TLS certificates first: see docs/operations.md.")

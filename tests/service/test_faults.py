@@ -73,7 +73,7 @@ def test_the_s3_server_is_restarted(twin, clean, tmp_path, monkeypatch):
     with S3Server(tmp_path) as server:
         for name, value in server.environment.items():
             monkeypatch.setenv(name, value)
-        twin.set(stores=f"s3://{server.BUCKET}/results")
+        twin.set(stores=f"s3://{server.BUCKET}")
         with after_images(2, lambda: server.kill() or server.start()):
             twin.sweep()
         finishes_like(twin, clean)
