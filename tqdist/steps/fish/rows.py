@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import accumulate, pairwise
+from itertools import pairwise
 
 import numpy as np
 
@@ -74,7 +74,8 @@ def with_names_filled_down(sheet: Sheet, heading: str) -> Sheet:
         return sheet
     if "" in names:
         logger.info("An empty cell of %r takes the name above it.", heading)
-    names = list(accumulate(names, lambda above, name: name or above))
+    for row in range(1, len(names)):
+        names[row] = names[row] or names[row - 1]
     filled = zip(sheet.rows, names, strict=True)
     return replace(sheet, rows=[[*r[:position], name, *r[position + 1 :]] for r, name in filled])
 
