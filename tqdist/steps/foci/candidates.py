@@ -94,7 +94,8 @@ def _survey(reliefs: Raster, tiles: Tiles, search: Search, area_px: int) -> tupl
     """Return what is usual for the whole tissue, and the tally of its peaks."""
     spacing_px = max(1, int(sqrt(area_px / BACKDROP_SAMPLES)))
     kernel = partial(_survey_tile, search, spacing_px)
-    tally, ceiling, samples = 0, -np.inf, []
+    tally: Array = np.zeros(1, int)
+    ceiling, samples = -np.inf, []
     for counts, highest, *sample in tiles.gather(kernel, reliefs, halo_px=_halo_px(search)):
         tally, ceiling = tally + counts, max(ceiling, highest)
         samples.append(sample)
@@ -102,7 +103,7 @@ def _survey(reliefs: Raster, tiles: Tiles, search: Search, area_px: int) -> tupl
     if not len(means):  # Tissue so thin that it slips between the samples.
         return _survey(reliefs, tiles, search, area_px // 4)
     noise = sqrt(np.median(variances) or np.sort(variances).mean())
-    return Backdrop.of(means, noise, ceiling, search.radius_px), np.asarray(tally)
+    return Backdrop.of(means, noise, ceiling, search.radius_px), tally
 
 
 def _survey_tile(
@@ -173,8 +174,8 @@ def _snr(counts: Array, pixels: Array, means: Array, usual: Backdrop, radius_px:
     noises = np.maximum(usual.noises, nearby * features.noise_gains(radius_px))
     # At the image's edge, mirrored pixels are no new evidence.
     at_edge = (pixels < radius_px) | (pixels > np.array(counts.shape) - 1 - radius_px)
-    snr = (features.bands(means) / noises).max(axis=1) / np.sqrt(1 + at_edge).prod(axis=1)
-    return np.asarray(snr * features.is_bump(means))
+    snr = (features.bands(means) * features.is_bump(means) / noises).max(axis=1)
+    return np.asarray(snr / np.sqrt(1 + at_edge).prod(axis=1))
 
 
 def _none(search: Search) -> Candidates:

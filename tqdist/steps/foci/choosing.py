@@ -11,7 +11,7 @@ SEPARATION = 0.7
 CERTAIN_PLATEAU = 0.8
 """A saturated patch whose radius is this many flow radii is a focus, whatever the model says."""
 CERTAIN_MARGIN = 10.0
-LEAST_SNR = 2.0
+LEAST_SNR = 2.5
 
 
 def overruled(found: Candidates, margins: Array, radius_px: float) -> Array:

@@ -52,8 +52,10 @@ def noise_gains(radius_px: float) -> Array:
 
 
 def is_bump(means: Array) -> Array:
-    """Return which points stand above their surroundings on every axis, at some scale."""
-    return np.asarray((_discs(means)[:, :BANDS] > _opposites(means)[:, 2:].max(axis=2)).any(axis=1))
+    """Return, for each of `bands`, whether the disc and its middle top the ring on every axis."""
+    discs = _discs(means)
+    lowest = np.minimum(discs[:, :BANDS], discs[:, 1:2])
+    return np.asarray(lowest > _opposites(means)[:, 2:].max(axis=2))
 
 
 def background(means: Array) -> Array:

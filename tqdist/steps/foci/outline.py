@@ -95,7 +95,9 @@ def _is_even(small: Array, tissue: Array, limit: float) -> bool:
 def _large(mask: Array, radius_px: float) -> Array:
     """Return the pieces at least as large as a disc of this radius."""
     _, ids, statistics, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
-    return np.asarray(mask & (statistics[:, cv2.CC_STAT_AREA] >= np.pi * radius_px**2)[ids])
+    return np.asarray(
+        mask & (statistics[:, cv2.CC_STAT_AREA] >= np.pi * radius_px**2)[np.asarray(ids)]
+    )
 
 
 def _square(radius_px: float) -> Array:

@@ -41,4 +41,4 @@ def _paint(window: Window, ids: Array, points: Array, radii_px: Array) -> Array:
         owners, distance = labels[box.within(window)], np.hypot(ys - y, xs - x)
         rival = np.hypot(ys - centres[owners, 0], xs - centres[owners, 1])
         owners[(distance <= edge) & (distance < rival)] = row
-    return np.r_[0, ids].astype(np.uint32)[labels]
+    return np.array([0, *ids], np.uint32).take(labels)

@@ -17,7 +17,7 @@ SECTORS = 12
 
 def rings_reach_px(radius_px: float) -> int:
     """Return how far `dartboards` looks from a point."""
-    return ceil(EDGES[-1] * radius_px)
+    return ceil(float(EDGES[-1]) * radius_px)
 
 
 def dartboards(plane: Array, ys: Array, xs: Array, radius_px: float) -> tuple[Array, Array]:

@@ -48,7 +48,7 @@ def kernel_weights(depths_um: Array, free_path_um: float, *, refocused: bool = F
 @cache
 def _weights_by_depth(free_path_um: float, refocused: bool) -> Array:
     radii = (escape_radii_um(z, free_path_um, _PHOTONS, refocused=refocused) for z in DEPTHS_UM)
-    return np.array([_as_gaussians(each) for each in radii]) / _PHOTONS
+    return np.array([_as_gaussians(each) / _PHOTONS for each in radii])
 
 
 def _as_gaussians(radii_um: Array) -> Array:
@@ -67,7 +67,7 @@ def _scattered(heading: Array, random: np.random.Generator) -> Array:
     cosine = (1 + g**2 - ((1 - g**2) / (1 - g + 2 * g * chance)) ** 2) / (2 * g)
     aside = random.normal(size=heading.shape)
     aside = _unit(aside - heading * (aside * heading).sum(axis=0))
-    return np.asarray(cosine * heading + np.sqrt((1 - cosine**2).clip(min=0)) * aside)
+    return np.asarray(cosine * heading + np.sqrt(np.maximum(1 - cosine**2, 0)) * aside)
 
 
 def _unit(vectors: Array) -> Array:

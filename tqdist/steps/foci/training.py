@@ -103,7 +103,9 @@ def _first_design(marked: Sequence[Marked], tiles: Tiles, method: Method) -> Des
         branches=("intensity", "flow") if method == "paper" else ("intensity", "flow", "curvature"),
         radius_px=max(RADIUS_PER_FOCUS * focus_radius_px(planes), SMALLEST_RADIUS_PX),
         pixel_size_um=size_um,
-        channel=image.info.channel_name(channels[0]) if len(channels) == 1 else None,
+        channel=image.info.channel_name(channels[0])
+        if len(channels) < image.info.shape.c
+        else None,
     )
     off_tissue = np.concatenate([_off_tissue(each, design, tiles) for each in marked])
     return design.model_copy(update={"contour": bool(off_tissue.mean() < 0.02)})
