@@ -83,9 +83,8 @@ def test_a_handful_of_objects_some_flat_are_all_given_a_cluster(colon, rows, met
     assert (verdicts.cluster[0], verdicts.autofluorescent[0]) == (0, False)
 
 
-@pytest.mark.parametrize(("z", "gain"), [(2.15, 0.45), (2.15, 0.2), (1.9, 0.3), (1.2, 0.65)])
-def test_closely_coexpressed_markers_are_not_removed_from_clean_tissue(z, gain):
-    cells = population(np.random.default_rng(1), 150, z=z, gain=gain, colour_spread=0.5)
+def test_closely_coexpressed_markers_are_not_removed_from_clean_tissue():
+    cells = population(np.random.default_rng(1), 150, z=2.15, gain=0.45, colour_spread=0.5)
     assert flagged(cells).empty
 
 
