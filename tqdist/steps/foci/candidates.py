@@ -22,6 +22,7 @@ from tqdist.tiles.pyramid import Shrunk
 BACKDROP_SAMPLES = 1500
 FALSE_ALARM = 1e-4
 """The chance that an image of white noise, of any size, is not seen to be blank."""
+EDGE_ROUNDNESS = 0.35
 WIDEST_PLATEAU = 10
 """A saturated patch whose radius is more flow radii than this is overexposed tissue."""
 
@@ -172,9 +173,10 @@ def _snr(counts: Array, pixels: Array, means: Array, usual: Backdrop, radius_px:
     """Return each point's best contrast in SDs of the noise there; 0 unless it is a bump."""
     nearby = np.sqrt(local_mean(roughness(counts) ** 2, int(3 * radius_px)))[*pixels.T, None]
     noises = np.maximum(usual.noises, nearby * features.noise_gains(radius_px))
-    # At the image's edge, mirrored pixels are no new evidence.
+    # At the image's edge, mirrored pixels are no new evidence, and a slope becomes a ridge.
     at_edge = (pixels < radius_px) | (pixels > np.array(counts.shape) - 1 - radius_px)
-    snr = (features.bands(means) * features.is_bump(means) / noises).max(axis=1)
+    contrasts, roundness = features.bands(means), EDGE_ROUNDNESS * at_edge.any(axis=1)[:, None]
+    snr = (contrasts * (features.clearances(means) > roundness * contrasts) / noises).max(axis=1)
     return np.asarray(snr / np.sqrt(1 + at_edge).prod(axis=1))
 
 

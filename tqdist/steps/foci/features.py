@@ -51,11 +51,11 @@ def noise_gains(radius_px: float) -> Array:
     return np.asarray(np.sqrt(1 / np.maximum(inner, 1) + 1 / outer))
 
 
-def is_bump(means: Array) -> Array:
-    """Return, for each of `bands`, whether the disc and its middle top the ring on every axis."""
+def clearances(means: Array) -> Array:
+    """Return, for each of `bands`, how far the disc and its middle top the ring on every axis."""
     discs = _discs(means)
     lowest = np.minimum(discs[:, :BANDS], discs[:, 1:2])
-    return np.asarray(lowest > _opposites(means)[:, 2:].max(axis=2))
+    return np.asarray(lowest - _opposites(means)[:, 2:].max(axis=2))
 
 
 def background(means: Array) -> Array:
