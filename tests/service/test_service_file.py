@@ -23,7 +23,7 @@ from tqdist.runner.sweep.service import Service
         ({"stores": "scans"}, "among the scans"),
         ({"stores": "."}, "among the scans"),
         ({"stores": "s3://key:hunter2@bucket/x"}, r"^(?!.*hunter2).*AWS_SECRET_ACCESS_KEY"),
-        ({"folders": {"a": {"recipie": "focus"}}}, r"folders\.a has no parameter 'recipie'"),
+        ({"folders": {"a": {"recipes": "focus"}}}, r"folders\.a has no parameter 'recipes'"),
         ({"folders": {"a": {"settings": {"focus.window": 5}}}}, "For the folder a: 'focus.window'"),
     ],
 )
