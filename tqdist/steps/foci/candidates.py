@@ -10,7 +10,7 @@ import numpy as np
 from tqdist.raster import Array, Enlarged, Raster
 from tqdist.steps.foci import features
 from tqdist.steps.foci.features import Backdrop
-from tqdist.steps.foci.rings import dartboards, rings_reach_px
+from tqdist.steps.foci.rings import EDGES, dartboards, rings_reach_px
 from tqdist.steps.foci.search import COUNTS, FLOW, INTENSITY, Branch, Search
 from tqdist.steps.spots.filters import local_max, local_mean, roughness
 from tqdist.steps.spots.samples import tissue_area_px
@@ -22,7 +22,6 @@ from tqdist.tiles.pyramid import Shrunk
 BACKDROP_SAMPLES = 1500
 FALSE_ALARM = 1e-4
 """The chance that an image of white noise, of any size, is not seen to be blank."""
-EDGE_ROUNDNESS = 0.35
 WIDEST_PLATEAU = 10
 """A saturated patch whose radius is more flow radii than this is overexposed tissue."""
 
@@ -174,10 +173,12 @@ def _snr(counts: Array, pixels: Array, means: Array, usual: Backdrop, radius_px:
     nearby = np.sqrt(local_mean(roughness(counts) ** 2, int(3 * radius_px)))[*pixels.T, None]
     noises = np.maximum(usual.noises, nearby * features.noise_gains(radius_px))
     # At the image's edge, mirrored pixels are no new evidence, and a slope becomes a ridge.
-    at_edge = (pixels < radius_px) | (pixels > np.array(counts.shape) - 1 - radius_px)
-    contrasts, roundness = features.bands(means), EDGE_ROUNDNESS * at_edge.any(axis=1)[:, None]
-    snr = (contrasts * (features.clearances(means) > roundness * contrasts) / noises).max(axis=1)
-    return np.asarray(snr / np.sqrt(1 + at_edge).prod(axis=1))
+    insets = np.minimum(pixels, np.array(counts.shape) - 1 - pixels) / radius_px
+    mirrored = insets.min(axis=1)[:, None] < EDGES[-features.BANDS :]
+    clear = features.clearances(means)
+    contrasts = np.where(mirrored, clear, features.bands(means) * (clear > 0))
+    snr = (contrasts / noises).max(axis=1)
+    return np.asarray(snr / np.sqrt(1 + (insets < 1)).prod(axis=1))
 
 
 def _none(search: Search) -> Candidates:
