@@ -8,7 +8,7 @@ demo: $(VENV)/.runs  ## Run every built-in recipe on simulated scans, in tqdist-
 	$(BIN)/tqdist demo
 
 test: $(VENV)/.tests
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(VENV)/.tests
 	$(BIN)/ruff check
