@@ -20,6 +20,16 @@ if TYPE_CHECKING:
     from obstore.store import S3Store
 
 
+def is_url(text: str) -> bool:
+    """Return whether a URL is meant. `s3:/bucket` is a slip, and must not become a local folder."""
+    return "://" in text or text.casefold().startswith("s3:/")
+
+
+def expand_home(path: str | os.PathLike[str]) -> Path:
+    """Fill in `~` as a shell does. `Path.expanduser` raises for a name such as `~old`."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 class Entry(NamedTuple):
     """One file, as a listing shows it."""
 
@@ -50,15 +60,15 @@ class Location(ABC):
         if isinstance(where, Location):
             return where
         text = os.fspath(where)
-        if "://" not in text:
-            return Local(os.path.abspath(Path(text).expanduser()))  # noqa: PTH100 (keeps links)
+        if not is_url(text):
+            return Local(os.path.abspath(expand_home(text)))  # noqa: PTH100 (keeps links)
         parts = urlsplit(text)
         if parts.scheme != "s3" or not parts.netloc or "@" in parts.netloc:
             raise RequestError(
                 f"Cannot use this {parts.scheme}:// address. Give a path or s3://bucket/prefix, "
                 "with any keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
             )
-        return S3(text.rstrip("/"))
+        return S3(f"s3://{text.partition('://')[2].rstrip('/')}")
 
     def __str__(self) -> str:
         return self.url

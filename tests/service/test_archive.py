@@ -8,9 +8,10 @@ import pytest
 from typer.testing import CliRunner
 
 import tqdist
-from tests.service.archives import files_under
+from tests.service.archives import files_under, states
 from tqdist.cli import app
 from tqdist.location import Local
+from tqdist.runner.run import writing
 from tqdist.store.archive_index import INDEX
 
 
@@ -62,6 +63,38 @@ def test_a_stale_table_is_left_out_and_named(swept, caplog):
     assert set(swept.open().table("tissue")["stack"]) == {"s2"}
     assert "leaves out 1 stack(s)" in caplog.text
     assert "stale s10: tissue" in CliRunner().invoke(app, ["status", str(swept.stores)]).stdout
+
+
+@pytest.mark.parametrize(
+    "keys", [{"recipe": [{"objects": {"channel": "CD3", "threshold": 1}}]}, {"settle_s": 300}]
+)
+def test_stacks_that_the_last_sweep_left_behind_are_named_with_a_table(swept, caplog, keys):
+    swept.add("s10/1.tif", seed=7)
+    swept.sweep(**keys)
+    caplog.clear()
+    assert len(swept.open().table("tissue")) == 3
+    assert "rows may be old or missing: s2, s10" in caplog.text
+
+
+def test_a_sweep_redoes_what_verify_finds_in_an_archive(swept):
+    verify = ["verify", str(swept.stores), "--workers", "1"]
+    next((swept.stores / "s10.zarr/1/tables/tissue").glob("*.parquet")).write_text("rot")
+    found = CliRunner().invoke(app, verify)
+    assert (found.exit_code, found.stdout.partition(":")[0]) == (1, "s10/1 (tissue)")
+    assert CliRunner().invoke(app, [*verify, "--repair"]).exit_code == 0
+    assert states(swept.sweep()) == {"s2": "current", "s10": "updated"}
+    assert CliRunner().invoke(app, verify).exit_code == 0
+
+
+def test_verify_goes_on_past_a_store_that_it_cannot_check(swept):
+    next((swept.stores / "s10.zarr/1/tables/tissue").glob("*.parquet")).write_text("rot")
+    with writing(Local(str(swept.stores / "s2.zarr"))):
+        found = CliRunner().invoke(app, ["verify", str(swept.stores), "--repair"])
+    assert found.exit_code == 1
+    assert [line.partition(":")[0] for line in found.stdout.splitlines()] == [
+        "s2 (not checked)",
+        "s10/1 (tissue)",
+    ]
 
 
 def test_one_unreadable_store_costs_one_stack(swept, caplog):

@@ -1,11 +1,13 @@
 """Every folder of scans makes one stack with a store of its own, whatever the tree."""
 
+import os
 from pathlib import PurePosixPath
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.service.archives import states
+from tqdist.location import Location
 from tqdist.store.tree import stack_name, store_path
 
 _WORDS = ["a", "a.zarr", "a.ZARR", "a.zarr_", "a.zarr.zarr", "_root", "_root_", "_root.zarr"]
@@ -27,6 +29,16 @@ def test_awkward_folders_each_get_their_own_results(lab):
     table = lab.open().table("tissue")
     found = dict(zip(table["stack"], table["image"], strict=True))
     assert found == {stack: f"s{number}" for number, stack in enumerate(stacks)}
+
+
+def test_awkward_names_are_the_same_on_s3(lab, s3):
+    lab.add("1.tif")
+    stacks = ["a b+c", "é {x} #1%20 [2]~"]
+    for stack in stacks:
+        (Location.of(s3) / f"scans/{stack}/µ #1.tif").write((lab.scans / "1.tif").read_bytes())
+    lab.sweep(scans=f"{s3}/scans", stores=f"{s3}/results").raise_failures()
+    assert states(lab.sweep()) == dict.fromkeys(stacks, "current")
+    assert [each["µ #1"].pixels().values.size for each in lab.open().values()] == [3 * 64**2] * 2
 
 
 def test_stores_among_the_scans_are_not_taken_for_scans(lab):
@@ -51,3 +63,18 @@ def test_hidden_and_skipped_folders_are_left_and_a_rule_for_no_folder_is_named(l
     report = lab.sweep(folders={"scratch": {"skip": True}, "mcie": {"recipe": "focus"}})
     assert states(report) == {"a": "updated"}
     assert [each.args[0] for each in caplog.records if each.levelname == "WARNING"] == ["mcie"]
+
+
+def test_a_deeper_rule_takes_a_folder_back_from_a_skipped_one(lab, caplog):
+    lab.add("old/1.tif", "old/x/1.tif", "old/x/keep/1.tif", "old/x/keep/deep/1.tif")
+    report = lab.sweep(folders={"old": {"skip": True}, "old/*/keep": {"skip": False}})
+    assert states(report) == {"old/x/keep": "updated", "old/x/keep/deep": "updated"}
+    assert "matches nothing" not in caplog.text
+
+
+def test_a_folder_whose_name_is_not_utf8_costs_only_its_own_stacks(lab):
+    lab.add("a/1.tif", os.fsdecode(b"caf\xe9/b/1.tif"))
+    report = lab.sweep()
+    assert states(report) == {"a": "updated", r"caf\xe9/b": "failed"}
+    assert "Rename it" in report.troubles[0].cause
+    assert [each.is_new for each in lab.sweep().troubles] == [False]

@@ -23,6 +23,10 @@ from tqdist.runner.sweep.service import Service
         ({"stores": "scans"}, "among the scans"),
         ({"stores": "."}, "among the scans"),
         ({"stores": "s3://key:hunter2@bucket/x"}, r"^(?!.*hunter2).*AWS_SECRET_ACCESS_KEY"),
+        ({"stores": "s3:/bucket/x"}, "s3://bucket/prefix"),
+        ({"stores": "$SCRATCH/results"}, r"stores cannot be .*Variables are not filled in"),
+        ({"cluster": "threads"}, "Leave it out for threads"),
+        ({"folders": {"a": "focus"}}, r"Give the folder 'a' a rule, as \{recipe: focus\}"),
         ({"folders": {"a": {"recipes": "focus"}}}, r"folders\.a has no parameter 'recipes'"),
         ({"folders": {"a": {"settings": {"focus.window": 5}}}}, "For the folder a: 'focus.window'"),
     ],
@@ -69,3 +73,23 @@ def test_a_folder_takes_the_deepest_rule_and_inherits_the_rest(lab):
     assert service.rules("mice2").options.keep == "full"
     assert [step.name for step in service.rules("rats [old]/1").recipe] == ["tissue"]
     assert service.rules("2024/may").skip
+
+
+def test_a_key_with_nothing_after_it_is_not_set(lab):
+    lab.file.write_text(lab.file.read_text() + "settings:\nfolders:\n  # a: {skip: true}\n")
+    assert not Service(lab.file).rules("a").skip
+
+
+@pytest.mark.parametrize("name", ["2024-05-01", "2024_05_01", "007", "1.10", "no"])
+def test_a_folder_is_named_as_it_is_typed(lab, name):
+    lab.file.write_text(lab.file.read_text() + f"folders:\n  {name}: {{skip: true}}\n")
+    assert Service(lab.file).rules(name).skip
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [("S3://bucket/a/", "s3://bucket/a"), ("~old results", "{folder}/~old results")],
+)
+def test_an_unusual_address_is_understood(lab, typed, meant):
+    lab.set(stores=typed)
+    assert Service(lab.file).stores.url == meant.format(folder=lab.folder)

@@ -53,7 +53,7 @@ def test_an_idle_sweep_opens_no_scan_and_its_requests_do_not_follow_the_images(
     lab.sweep(stores=s3)
     monkeypatch.setattr(intake, "open_scan", pytest.fail)
     monkeypatch.setattr(S3, "client", lambda at: requests.update(at.url.split("/")) or client(at))
-    report = lab.sweep(cluster="a cluster that is never asked for")
+    report = lab.sweep(cluster="never://asked-for")
     assert (states(report), report.troubles) == ({"one": "current", "six": "current"}, [])
     assert requests["six.zarr"] == requests["one.zarr"] <= 5
 
@@ -115,6 +115,7 @@ def test_a_folder_that_goes_is_reported_once_and_keeps_its_results(lab):
     lab.add("a/1.tif", "scanner/b/1.tif")
     lab.sweep()
     shutil.move(lab.scans / "scanner", lab.folder / "away")
+    assert [each.problem for each in sweeping.dry_run(Service(lab.file))] == [None, sweeping.GONE]
     with pytest.raises(tqdist.ScansFailedError, match="scanner/b: Its scans have gone"):
         lab.sweep().raise_failures()
     assert [each.is_new for each in lab.sweep().troubles] == [False]

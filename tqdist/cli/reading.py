@@ -2,15 +2,16 @@
 
 import logging
 from collections import Counter, defaultdict
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from tqdist.cli.running import Cluster, Json, Workers, options_from
-from tqdist.errors import RequestError, suggest
+from tqdist.errors import RequestError, StoreError, suggest
 
 if TYPE_CHECKING:
+    from tqdist.location import Location
     from tqdist.store.archive import Archive
     from tqdist.store.stack import Stack
     from tqdist.store.status import FailureStatus, State, Status
@@ -149,7 +150,7 @@ def _print_archive(archive: "Archive") -> None:
 
 
 def verify(
-    store: Store,
+    store: StoreOrArchive,
     repair: Annotated[
         bool, typer.Option("--repair", help="Have the next run redo what is damaged.")
     ] = False,
@@ -158,15 +159,30 @@ def verify(
 ) -> None:
     """Read every shard and table, and list those that are missing or corrupt."""
     options = options_from(locals())
-    from tqdist.location import Location
     from tqdist.runner import verify as checking
 
-    damage = checking.verify(Location.of(store), options, repair=repair)
-    for each in damage:
-        print(f"{each.image or 'stack table'} ({each.part}): {each.cause}")
-    if not damage:
-        logger.info("%s is whole.", store)
-    elif repair:
-        logger.info("Run the same recipe again to redo these.")
-    else:
+    damaged = unchecked = False
+    for stack, root in _stores_in(store).items():
+        try:
+            for each in checking.verify(root, options, repair=repair):
+                damaged, where = True, PurePosixPath(stack, each.image or "stack table")
+                print(f"{where} ({each.part}): {each.cause}")
+        except StoreError as error:
+            if not stack:
+                raise
+            unchecked = True
+            print(f"{stack} (not checked): {error}")
+    if unchecked or (damaged and not repair):
         raise typer.Exit(1)
+    logger.info("%s", "Run or sweep again to redo these." if damaged else f"{store} is whole.")
+
+
+def _stores_in(store: str) -> "dict[str, Location]":
+    """Return an archive's stores by their stacks' names, or one store under no name."""
+    from tqdist.location import Location
+    from tqdist.store.archive import open_archive
+    from tqdist.store.layout import is_store
+
+    if is_store(root := Location.of(store)):
+        return {"": root}
+    return {name: root / each.path for name, each in open_archive(root).index.stacks.items()}

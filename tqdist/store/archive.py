@@ -59,6 +59,7 @@ class Archive(Mapping[str, Stack]):
         """Return a step's summary or worklist for every stack that has it, after a `stack` column.
 
         A stack whose table is out of date or unreadable is left out, and named in a warning.
+        Another names the stacks that the last sweep could not bring up to date.
         """
         stacks = self._current(name)
         groups = (
@@ -87,15 +88,23 @@ class Archive(Mapping[str, Stack]):
             for name, each in summaries
             if table in each.outdated_tables or (table not in each.tables and not each.stamp)
         ]
-        if left_out:
-            logger.warning(
-                "%s leaves out %d stack(s) that are out of date, unfinished or unreadable: %s%s",
-                table,
-                len(left_out),
-                ", ".join(left_out[:MOST_NAMES]),
-                "…" * (len(left_out) > MOST_NAMES),
+        _warn(f"{table} leaves out", "are out of date, unfinished or unreadable", left_out)
+        if sweep := self.index.last_sweep:
+            behind = [
+                name for name in sweep.stacks if name in sweep.problems or name in sweep.waiting
+            ]
+            _warn(
+                "The last sweep left",
+                "failed or had to wait, whose rows may be old or missing",
+                behind,
             )
         return current
+
+
+def _warn(opening: str, state: str, stacks: list[str]) -> None:
+    if stacks:
+        names = ", ".join(stacks[:MOST_NAMES]) + "…" * (len(stacks) > MOST_NAMES)
+        logger.warning("%s %d stack(s) that %s: %s", opening, len(stacks), state, names)
 
 
 def _joined(tables: "dict[str, pd.DataFrame]") -> "pd.DataFrame":

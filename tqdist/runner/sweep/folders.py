@@ -1,6 +1,7 @@
 """Walks the archive and yields each folder that holds scans, from listings alone."""
 
 import logging
+import os
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -24,7 +25,7 @@ class Folder:
     location: Location
     found: Found = field(default_factory=Found)
     problem: str | None = None
-    """Why it could not be listed, if so."""
+    """Why it cannot be swept, if so."""
 
     def settled(self, settle_s: float) -> tuple[Found, list[Scan]]:
         """Return what is found apart from the scans that may still be being copied, and those."""
@@ -48,11 +49,19 @@ def stack_folders(service: Service) -> Iterator[Folder]:
         unused.difference_update(service.patterns(folder.name))
         if folder.found.scans or folder.problem:
             is_empty = False
-            yield folder
+            yield _recordable(folder)
     if is_empty:
         raise RequestError(f"There are no scans under {service.scans}. Is the archive mounted?")
     for pattern in sorted(unused):
         logger.warning("`folders` names %r, which matches nothing in %s.", pattern, service.scans)
+
+
+def _recordable(folder: Folder) -> Folder:
+    """Fail a folder whose path has bytes that no index or table can hold."""
+    shown = os.fsencode(folder.name).decode(errors="backslashreplace")
+    if shown == folder.name:
+        return folder
+    return Folder(shown, folder.location, problem="Its path is not valid UTF-8. Rename it.")
 
 
 def _walk(service: Service) -> Iterator[Folder]:
@@ -78,7 +87,7 @@ def _walk(service: Service) -> Iterator[Folder]:
 def _listed(service: Service, name: str, location: Location) -> Folder:
     try:
         rules = service.rules(name)
-        if rules.skip and name != ROOT_STACK:
+        if name != ROOT_STACK and service.skips_all(name):
             return Folder(name, location)
         found = find_scans([location.url], channels_from=rules.options.channels_from)
     except (TqdistError, OSError) as error:

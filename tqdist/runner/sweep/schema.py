@@ -1,5 +1,6 @@
 """The keys of a service file."""
 
+import re
 from datetime import datetime
 from typing import Any, Literal
 from zoneinfo import available_timezones
@@ -15,7 +16,7 @@ RecipeValue = str | list[Any] | dict[str, Any]
 class _Treatment(Frozen):
     """What the file may say of the whole archive, and again of a folder. See `Options`."""
 
-    model_config = ConfigDict(coerce_numbers_to_str=True)  # A folder may be called 2024.
+    model_config = ConfigDict(coerce_numbers_to_str=True)  # A channel may be called 488.
 
     settings: dict[str, Any] = Field({}, description="Changes to the recipe, by STEP.PARAM.")
     pixel_size_um: float | None = None
@@ -29,7 +30,7 @@ class FolderRule(_Treatment):
 
     recipe: RecipeValue | None = None
     keep: Literal["full", "overview"] | None = None
-    skip: bool = False
+    skip: bool | None = None
 
 
 class ServiceFile(_Treatment):
@@ -48,6 +49,30 @@ class ServiceFile(_Treatment):
     stacks_at_once: int = Field(4, ge=1, le=256)
     workers: int | None = None
     cluster: str | None = None
+
+    @field_validator("scans", "stores")
+    @classmethod
+    def _has_no_variable(cls, where: str) -> str:
+        if re.search(r"(^|/)\$\w|\$\{", where):
+            raise ValueError("Variables are not filled in: write the path out")
+        return where
+
+    @field_validator("folders", mode="before")
+    @classmethod
+    def _are_rules(cls, folders: Any) -> Any:
+        for name, rule in folders.items() if isinstance(folders, dict) else ():
+            if not isinstance(rule, dict):
+                raise ValueError(
+                    f"Give the folder {name!r} a rule, as {{recipe: focus}} or {{skip: true}}"
+                )
+        return folders
+
+    @field_validator("cluster")
+    @classmethod
+    def _is_cluster(cls, cluster: str | None) -> str | None:
+        if cluster is not None and cluster != "local" and ":" not in cluster:
+            raise ValueError("Leave it out for threads, or give `local` or tcp://HOST:8786")
+        return cluster
 
     @field_validator("schedule")
     @classmethod

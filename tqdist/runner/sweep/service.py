@@ -6,8 +6,10 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from tqdist.errors import RequestError, suggest
-from tqdist.location import Location
+from tqdist.location import Location, expand_home, is_url
 from tqdist.runner.recipe import MOST_RECIPE_BYTES, Recipe, built_in_recipes, load_recipe
 from tqdist.runner.request import Options
 from tqdist.runner.sweep.schema import FolderRule, RecipeValue, ServiceFile
@@ -30,7 +32,7 @@ class Service:
     """A service file that has been checked whole. Its relative paths start from its folder."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100 (keeps links)
+        self.path = Path(os.path.abspath(expand_home(path)))  # noqa: PTH100 (keeps links)
         self.file = validated(ServiceFile, _document(self.path), "service")
         self.scans, self.stores = map(self._located, (self.file.scans, self.file.stores))
         if self.stores.resolved().holds(self.scans.resolved()):
@@ -63,6 +65,15 @@ class Service:
                 raise RequestError(f"For the folder {folder}: {error}") from None
         return self._rules[patterns]
 
+    def skips_all(self, folder: str) -> bool:
+        """Return whether a folder is skipped, and no rule can take back one that lies below it."""
+        depth = len(_parts(folder))
+        return self.rules(folder).skip and not any(
+            rule.skip is False and _matches("/".join(_parts(pattern)[:depth]), folder)
+            for pattern, rule in self._folders.items()
+            if len(_parts(pattern)) > depth
+        )
+
     def _combined(self, patterns: tuple[str, ...]) -> Rules:
         values = self.file.model_dump(exclude={"folders"}, exclude_unset=True)
         for pattern in patterns:
@@ -75,7 +86,7 @@ class Service:
         if options.channels_from:
             compile_pattern(options.channels_from)
         recipe = self._recipe(values["recipe"], values.get("settings"))
-        return Rules(recipe, options, values.get("skip", False))
+        return Rules(recipe, options, bool(values.get("skip")))
 
     def _recipe(self, recipe: RecipeValue, settings: dict[str, Any] | None) -> Recipe:
         if isinstance(recipe, str) and recipe.casefold() not in (names := _recipe_names()):
@@ -90,13 +101,13 @@ class Service:
     def _anchored(self, value: Any) -> Any:
         """Make paths absolute, so that they mean the same to cron, a flow and a worker."""
         if isinstance(value, Path):
-            return self.path.parent / value.expanduser()
+            return self.path.parent / expand_home(value)
         if isinstance(value, dict):
             return {key: self._anchored(each) for key, each in value.items()}
         return type(value)(map(self._anchored, value)) if type(value) in (list, tuple) else value
 
     def _located(self, where: str) -> Location:
-        return Location.of(where if "://" in where else self._anchored(Path(where)))
+        return Location.of(where if is_url(where) else self._anchored(Path(where)))
 
 
 def _recipe_names() -> list[str]:
@@ -106,10 +117,20 @@ def _recipe_names() -> list[str]:
 def _document(path: Path) -> dict[str, Any]:
     if not path.is_file() or path.stat().st_size > MOST_RECIPE_BYTES:
         raise RequestError(f"There is no service file at {path}.")
-    document = parse_yaml(path.read_bytes(), path.name)
-    if not isinstance(document, dict):
+    if not isinstance(parse_yaml(text := path.read_bytes(), path.name), dict):
         raise RequestError(f"{path.name} must set `scans`, `stores`, `recipe` and `keep`.")
-    return {str(key).casefold(): value for key, value in document.items()}
+    document = parse_yaml(_with_folders_quoted(text), path.name)
+    return {str(key).casefold(): value for key, value in document.items() if value is not None}
+
+
+def _with_folders_quoted(text: bytes) -> str:
+    """Keep folders' names as text: YAML takes `2024-05-01` for a date, and `007` for 7."""
+    root: Any = yaml.compose(text, yaml.SafeLoader)
+    for key, rules in root.value:
+        if key.value.casefold() == "folders" and isinstance(rules, yaml.MappingNode):
+            for folder, _ in rules.value:
+                folder.tag = "tag:yaml.org,2002:str"
+    return yaml.serialize(root)
 
 
 def _parts(path: str) -> list[str]:

@@ -81,7 +81,10 @@ def dry_run(service: Service, *, retry_failed: bool = False) -> list[Visit]:
     """Return what a sweep would do with each stack. Nothing is written."""
     plan_only = partial(visit, service, update=None, retry_failed=retry_failed)
     with ThreadPoolExecutor(at_once := service.file.stacks_at_once) as pool:
-        return _in_order(list(bounded_map(pool, plan_only, stack_folders(service), at_once)))
+        visits = list(bounded_map(pool, plan_only, stack_folders(service), at_once))
+    if index := read_index(service.stores):
+        visits = [*visits, *_gone(service, visits, refreshed(service.stores, index))]
+    return _in_order(visits)
 
 
 @contextmanager
