@@ -75,10 +75,9 @@ def main() -> None:
             compare(title, slide(folder, *made), work, start_up_s) for title, made in SLIDES.items()
         ]
         large = ours(slide(folder, *LARGE), work / "large")
-        print(
-            f"| RGB, 1.2 gigapixels | tqdist | {large.cpu_s - start_up_s:.1f} | | {large.cpu_s:.1f} "
-            f"| | {large.peak_mb:.0f} ({large.peak_mb / small.peak_mb:.2f} × the first) |"
-        )
+        times = f"{large.cpu_s - start_up_s:.1f} | | {large.cpu_s:.1f} | "
+        memory = f"{large.peak_mb:.0f} ({large.peak_mb / small.peak_mb:.2f} × the first)"
+        print(f"| RGB, 1.2 gigapixels | tqdist | {times}| {memory} |")
 
 
 if __name__ == "__main__":

@@ -120,16 +120,13 @@ class ImageInfo(Frozen):
     def channel_index(self, channel: ChannelRef) -> int:
         """Return a channel's position, or raise InputError with the valid names."""
         names = self.channel_names
-        if isinstance(channel, int):
-            if 0 <= channel < len(names):
-                return channel
-        else:
-            if channel in names:
-                return names.index(channel)
-            for index, name in enumerate(names):
-                if name.casefold() == channel.strip().casefold():
-                    return index
-        raise InputError(f"{self.name} has no channel {channel!r}. {suggest(str(channel), names)}")
+        if isinstance(channel, int) and 0 <= channel < len(names):
+            return channel
+        wanted = str(channel).strip()  # YAML reads a channel called 488 as a number.
+        for index, name in enumerate(names):
+            if name.casefold() == wanted.casefold():
+                return index
+        raise InputError(f"{self.name} has no channel {channel!r}. {suggest(wanted, names)}")
 
     def channel_name(self, channel: ChannelRef) -> str:
         """Return a channel's name as the image spells it."""

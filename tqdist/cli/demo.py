@@ -31,6 +31,7 @@ def demo(
     save_figure(plot_step(open_stack(folder / "focus.zarr"), "focus"), folder / "focus.png")
     _study(folder, "autofluorescence", _simulate_tissue)
     _study(folder, "fish", simulate_fields, {"fish.thickness_um": DEMO_SECTION.thickness_um})
+    _study(folder, "foci", _simulate_phantom)
     logger.info("\nThe tables and the focus curve are in %s.", folder)
 
 
@@ -41,6 +42,12 @@ def _simulate_tissue(scans: Path) -> None:
     tissue = simulate()
     names, size_um = tissue.channel_names, tissue.pixel_size_um
     write_scan(scans / "tissue.ome.tif", tissue.pixels, channel_names=names, pixel_size_um=size_um)
+
+
+def _simulate_phantom(scans: Path) -> None:
+    from tqdist.steps.foci.phantom import Phantom, write_phantoms
+
+    write_phantoms(scans, Phantom(side_mm=4), range(1000, 1001))
 
 
 def _claim(folder: Path) -> None:

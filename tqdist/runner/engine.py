@@ -105,20 +105,21 @@ def use_one_thread() -> None:
     cv2.setNumThreads(0)
 
 
-def local_cluster(workers: int, **overrides: Any) -> "LocalCluster":
+def local_cluster(workers: int) -> "LocalCluster":
     """Return a cluster of single-threaded worker processes that listens on loopback alone."""
     from distributed import LocalCluster
 
-    settings = {
-        "n_workers": workers,
-        "threads_per_worker": 1,
-        "host": "127.0.0.1",
-        "dashboard_address": "127.0.0.1:0",
-        "worker_dashboard_address": "127.0.0.1:0",
-        "scheduler_kwargs": {"dashboard": False},
-        "silence_logs": logging.ERROR,
-    }
-    return LocalCluster(**(settings | overrides))
+    return LocalCluster(
+        n_workers=workers,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        worker_dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
+        silence_logs=logging.ERROR,
+        # Ctrl-C reaches the workers too. We stop them, so they need not each print a traceback.
+        preload=["import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"],
+    )
 
 
 def connect(address: "str | LocalCluster") -> "Client":

@@ -19,7 +19,7 @@ FAINT_SHARE = 0.3
 _OCTAVES = 6
 _SIGMAS_PX = 1.6 * 2 ** (np.arange(-1, 4) / 3)
 _DIAMETER_SIGMAS = 3.2  # A disc answers best at 2.83; neighbours and oval shapes shift that.
-_DISC_RESPONSE = 2 / np.e
+_DISC_RESPONSE = 2 * np.exp(-1)
 
 
 class Look(NamedTuple):
