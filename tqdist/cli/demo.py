@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -23,6 +24,7 @@ def demo(
     """Run every built-in recipe on small simulated scans."""
     from tqdist.report.plots import plot_step, save_figure
     from tqdist.steps.fish.simulate import DEMO_SECTION, simulate_fields
+    from tqdist.steps.foci.phantom import write_phantoms
     from tqdist.steps.focus.simulate import simulate_series
     from tqdist.store.stack import open_stack
 
@@ -31,7 +33,7 @@ def demo(
     save_figure(plot_step(open_stack(folder / "focus.zarr"), "focus"), folder / "focus.png")
     _study(folder, "autofluorescence", _simulate_tissue)
     _study(folder, "fish", simulate_fields, {"fish.thickness_um": DEMO_SECTION.thickness_um})
-    _study(folder, "foci", _simulate_phantom)
+    _study(folder, "foci", partial(write_phantoms, seeds=[1000]))  # The model has seen lower seeds.
     logger.info("\nThe tables and the focus curve are in %s.", folder)
 
 
@@ -42,12 +44,6 @@ def _simulate_tissue(scans: Path) -> None:
     tissue = simulate()
     names, size_um = tissue.channel_names, tissue.pixel_size_um
     write_scan(scans / "tissue.ome.tif", tissue.pixels, channel_names=names, pixel_size_um=size_um)
-
-
-def _simulate_phantom(scans: Path) -> None:
-    from tqdist.steps.foci.phantom import Phantom, write_phantoms
-
-    write_phantoms(scans, Phantom(side_mm=4), range(1000, 1001))
 
 
 def _claim(folder: Path) -> None:
