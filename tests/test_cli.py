@@ -102,6 +102,7 @@ def test_a_failed_scan_is_named_by_the_run_and_by_status(cli, scans, tmp_path):
         ("run focus scans -o a.zarr --set focus.method=[", "not valid YAML"),
         ("run focus scans -o a.zarr --set focus.group_by=[A-Z]+", "inner quotes"),
         ("run focus scans -o a.zarr --set tissue.channels=DAPI,CD3", "such as [DAPI,CD3]"),
+        ("run focus scans -o a.zarr --set focus.window={a,a}", "line 1 repeats 'a'"),
         ("run focus scans -o a.zarr --chunk 0", "chunk"),
         ("run focus scans -o a.zarr --keep some", "'full' or 'overview'"),
         ("convert scans -o scans/s2.ome.tif", "is a file"),

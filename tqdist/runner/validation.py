@@ -12,10 +12,23 @@ from tqdist.errors import RequestError, suggest
 M = TypeVar("M", bound=BaseModel)
 
 
+class _Loader(yaml.SafeLoader):
+    """Refuses a key that is written twice, where PyYAML would silently take the last."""
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node, seen = super().compose_mapping_node(anchor), set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    raise ValueError(f"line {key.start_mark.line + 1} repeats {key.value!r}.")
+                seen.add(key.value)
+        return node
+
+
 def parse_yaml(text: str | bytes, origin: str) -> Any:
     """Return a YAML document, or raise RequestError that says where it is wrong."""
     try:
-        return yaml.safe_load(text)
+        return yaml.load(text, _Loader)
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise RequestError(f"{origin} is not valid YAML: {error}") from None
 
