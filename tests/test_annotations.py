@@ -1,4 +1,5 @@
 import json
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
 import pytest
@@ -109,3 +110,15 @@ def test_a_bad_file_is_named_with_the_way_out(tmp_path, name, content, complaint
     (tmp_path / name).write_text(content)
     with pytest.raises(InputError, match=complaint):
         read_points(tmp_path / name, SHAPES)
+
+
+@pytest.mark.parametrize("fault", ["damaged", "encrypted"])
+def test_a_zip_that_cannot_be_unpacked_is_named(tmp_path, fault):
+    path = tmp_path / "b.zip"
+    with ZipFile(path, "w", ZIP_DEFLATED) as archive:
+        archive.writestr("a.roi", ImagejRoi.frompoints([[30, 10]]).tobytes())
+    data = bytearray(path.read_bytes())
+    data[data.index(b"a.roi") + 5 if fault == "damaged" else data.index(b"PK\1\2") + 8] |= 7
+    path.write_bytes(data)
+    with pytest.raises(InputError, match="Export it again"):
+        read_annotations(path)

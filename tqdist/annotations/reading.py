@@ -2,6 +2,7 @@
 
 import json
 import struct
+import zlib
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from xml.etree import ElementTree
@@ -20,7 +21,8 @@ LARGEST_FILE_MB = 500
 FORMATS = "CSV, ImageJ Cell Counter XML or ROI zip, ASAP XML or QuPath GeoJSON"
 
 _XML_ROOTS = {"ASAP_Annotations": read_asap, "CellCounter_Marker_File": read_cell_counter}
-_DAMAGE = (ValueError, KeyError, TypeError, AttributeError, RecursionError, struct.error)
+_DAMAGE = (ValueError, KeyError, TypeError, AttributeError, RuntimeError, struct.error)
+_BAD_ZIP = (BadZipFile, zlib.error, EOFError)
 
 
 def read_annotations(path: Path) -> list[Annotation]:
@@ -35,7 +37,7 @@ def read_annotations(path: Path) -> list[Annotation]:
         raise
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
-    except (*_DAMAGE, ElementTree.ParseError, BadZipFile, ShapelyError) as error:
+    except (*_DAMAGE, *_BAD_ZIP, ElementTree.ParseError, ShapelyError) as error:
         raise InputError(f"Cannot read {path}: {error}. Export it again as {FORMATS}.") from None
 
 

@@ -1,5 +1,7 @@
 import json
 import pickle
+from dataclasses import replace
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -9,6 +11,7 @@ from tests.stepping import image_of, load, measure
 from tqdist.errors import InputError
 from tqdist.raster import Enlarged
 from tqdist.steps.foci import Foci
+from tqdist.steps.foci.model import built_in, load_model
 from tqdist.steps.foci.phantom import PIXEL_SIZE_UM, Phantom, simulate
 from tqdist.steps.matching import match_points
 
@@ -131,3 +134,35 @@ def test_a_pickle_is_no_model(tmp_path):
     for name in ("plain", "inside.npz"):
         with pytest.raises(InputError, match="is not a foci model"):
             measure(Foci(model=str(tmp_path / name)), image_of(blobs()))
+
+
+def test_an_image_with_no_file_in_the_folder_keeps_its_contour(slab, tmp_path):
+    image = image_of(slab.pixels, pixel_size_um=PIXEL_SIZE_UM)
+    (totals,) = measure(Foci(outline=str(tmp_path)), image).totals
+    assert totals["area_px"] == pytest.approx(slab.tissue.sum(), rel=0.03)
+
+
+def test_files_are_paths_so_that_a_service_can_anchor_them():
+    step = Foci(model="a.npz", outline="drawn")
+    assert (step.model, step.outline) == (Path("a.npz"), Path("drawn"))
+    assert [Foci(outline=word).outline for word in ("auto", "none")] == ["auto", "none"]
+
+
+@pytest.mark.parametrize("field", ["model", "outline"])
+def test_a_missing_file_is_named_even_if_it_begins_with_a_tilde(field):
+    with pytest.raises(InputError, match="~nobody_here"):
+        Foci(**{field: "~nobody_here"}).check(image_of(blobs()).info)
+
+
+def test_an_outline_without_polygons_is_refused_before_pixels_move(tmp_path):
+    (tmp_path / "dots.csv").write_text("y,x\n1,2\n")
+    with pytest.raises(InputError, match="holds no polygons"):
+        Foci(outline=str(tmp_path / "dots.csv")).check(image_of(blobs()).info)
+
+
+def test_a_model_far_larger_than_training_makes_is_refused(tmp_path):
+    model, count = load_model(built_in("paper")), 100_000
+    vectors = np.zeros((count, model.vectors.shape[1]), np.float16)
+    replace(model, vectors=vectors, weights=np.zeros(count + 1)).save(tmp_path / "vast.npz")
+    with pytest.raises(InputError, match="is not a foci model"):
+        load_model(tmp_path / "vast.npz")

@@ -43,11 +43,16 @@ class Summed(Raster):
 
 
 def find_tissue(
-    image: Image, channels: Sequence[int], tiles: Tiles, search: Search, outline: bool | Path
+    image: Image,
+    channels: Sequence[int],
+    tiles: Tiles,
+    search: Search,
+    trace: bool,
+    polygons: Path | None = None,
 ) -> Enlarged:
     """Return the tissue, on a grid no finer than the search's and within any earlier mask.
 
-    `outline` says whether to trace a contour, or names a file that corrects one.
+    `trace` says whether to look for a contour, and `polygons` is a file that corrects it.
     """
     info = image.info
     level = max(info.overview_level, search.level)
@@ -55,12 +60,12 @@ def find_tissue(
     if tiles.mask is not None:
         tissue = _wholly_within(tiles.mask, level, tissue.shape)
     found = tissue
-    if outline and tiles.mask is None:
+    if trace and tiles.mask is None:
         overview: Raster = Summed(image, channels, info.overview_level)
         overview = Shrunk(overview, times) if (times := level - info.overview_level) else overview
         found = contour(tiles.load(overview), search.radius_px * 2.0 ** (search.level - level))
-    if isinstance(outline, Path):
-        found = tissue & corrected(outline, found, 2**level, info.name)
+    if polygons:
+        found = tissue & corrected(polygons, found, 2**level, info.name)
     return Enlarged(found.view(np.uint8), 2**level, (info.shape.y, info.shape.x))
 
 

@@ -18,8 +18,11 @@ from tqdist.steps.foci.search import Branch, Search
 
 Method = Literal["curvature", "paper"]
 LARGEST_MODEL_MB = 100
+MOST_VECTORS = 20_000
+"""Training makes at most 8,000. Classifying holds a matrix that grows with their number."""
 WIDEST_RADIUS_PX = 4096
 _ROWS_AT_ONCE = 1024
+_BAD_ZIP = (BadZipFile, zlib_error, EOFError, RuntimeError)
 
 
 class Design(Frozen):
@@ -30,7 +33,7 @@ class Design(Frozen):
     radius_px: float = Field(gt=0, le=WIDEST_RADIUS_PX)
     pixel_size_um: float | None = Field(None, gt=0)
     """That of the images in which the radius is `radius_px`."""
-    overcount: float = Field(2.0, gt=0)
+    overcount: float = Field(2.0, gt=0, le=20)
     contour: bool = True
     """False if the training marks lay on what a contour took for glass."""
     channel: str | None = None
@@ -125,7 +128,7 @@ def load_model(path: Path) -> Model:
             return _checked(Model(card, projection, file["vectors"], file["weights"]))
     except OSError as error:
         raise InputError(f"Cannot read the model {path}: {error.strerror or error}.") from None
-    except (BadZipFile, zlib_error, ValueError, KeyError, TypeError, EOFError, MemoryError):
+    except (*_BAD_ZIP, ValueError, KeyError, TypeError, MemoryError):
         raise InputError(
             f"{path} is not a foci model of this version. Make one with `tqdist train foci`."
         ) from None
@@ -136,6 +139,7 @@ def _checked(model: Model) -> Model:
     arrays = (*model.projection, model.weights)
     shapes = [(2, FEATURE_COUNT), (FEATURE_COUNT,), (FEATURE_COUNT, components), (count + 1,)]
     finite = all(np.isfinite(each).all() for each in (*arrays, model.vectors))
-    if not finite or [each.shape for each in arrays] != shapes:
+    small = count <= MOST_VECTORS and components <= FEATURE_COUNT
+    if not (finite and small and [each.shape for each in arrays] == shapes):
         raise ValueError("damaged")
     return model

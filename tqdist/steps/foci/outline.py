@@ -1,12 +1,16 @@
 """The tissue's outline by active contour, and a user's corrections to it."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
 
 from tqdist.errors import InputError
 from tqdist.raster import Array
+
+if TYPE_CHECKING:
+    from shapely import Geometry
 
 CONTOUR_SIDE_PX = 400
 SMALLEST_PIECE = 4
@@ -45,21 +49,30 @@ def corrected(file: Path, tissue: Array, factor: int, image: str) -> Array:
 
     If it only marks areas to exclude, they are cut from `tissue`, a grid of `factor` px squares.
     """
+    from tqdist.annotations import rasterise
+
+    kept, cut = read_polygons(file, image)
+    if kept.area and not (tissue := rasterise(kept, tissue.shape, factor)).any():
+        raise InputError(f"The polygons in {file} miss {image}. Draw them at full resolution.")
+    return np.asarray(tissue & ~rasterise(cut, tissue.shape, factor))
+
+
+def read_polygons(file: Path, image: str) -> "tuple[Geometry, Geometry]":
+    """Return the area that a file marks as tissue, and the area that it marks to exclude."""
     import shapely
 
-    from tqdist.annotations import rasterise, read_annotations
+    from tqdist.annotations import read_annotations
 
-    shapes: dict[bool, list[shapely.Geometry]] = {True: [], False: []}
+    kept: list[Geometry] = []
+    cut: list[Geometry] = []
     for each in read_annotations(file):
         if each.geometry.area:
             words = (each.group.casefold(), each.name.casefold())
-            shapes[any(word.startswith(EXCLUDING_WORDS) for word in words)].append(each.geometry)
-    if not shapes[True] and not shapes[False]:
+            is_cut = any(word.startswith(EXCLUDING_WORDS) for word in words)
+            (cut if is_cut else kept).append(each.geometry)
+    if not kept and not cut:
         raise InputError(f"{file} holds no polygons. Draw the tissue of {image} as closed areas.")
-    cut, drawn = (rasterise(shapely.union_all(shapes[key]), tissue.shape, factor) for key in shapes)
-    if shapes[False] and not drawn.any():
-        raise InputError(f"The polygons in {file} miss {image}. Draw them at full resolution.")
-    return np.asarray((drawn if shapes[False] else tissue) & ~cut)
+    return shapely.union_all(kept), shapely.union_all(cut)
 
 
 def _tissue_share(small: Array, radius_px: float) -> Array | None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from math import log, nan
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 import pandas as pd
@@ -12,12 +12,14 @@ from pydantic import Field
 
 from tqdist.errors import InputError
 from tqdist.image import ChannelRef, Image, ImageInfo
+from tqdist.location import expand_home
 from tqdist.raster import Array, Raster
 from tqdist.steps.base import Earlier, Result, Step
 from tqdist.steps.foci.candidates import Candidates, find_candidates
 from tqdist.steps.foci.choosing import choose, overruled
 from tqdist.steps.foci.field import Summed, find_tissue, reporter_channels
 from tqdist.steps.foci.model import WIDEST_RADIUS_PX, Design, Method, built_in, load_model
+from tqdist.steps.foci.outline import read_polygons
 from tqdist.steps.foci.painting import Painted
 from tqdist.steps.foci.search import BRANCHES, SMALLEST_RADIUS_PX
 from tqdist.steps.spots.samples import tissue_area_px
@@ -39,12 +41,13 @@ class Foci(Step):
         description="The reporter's channel. By default, the one that the model was trained on, "
         "the only one, or the sum of a colour camera's.",
     )
-    model: str | None = Field(
+    model: Path | None = Field(
         None,
         description="A file from `tqdist train foci`. By default, one trained on simulated tissue.",
     )
-    outline: str = Field(
+    outline: Literal["auto", "none"] | Path = Field(
         "auto",
+        union_mode="left_to_right",
         description="`auto` keeps to an earlier `tissue`, or else traces a contour; `none` traces "
         "nothing. Or a file of polygons that correct it, or a folder of them named by image.",
     )
@@ -70,7 +73,7 @@ class Foci(Step):
     )
 
     def check(self, info: ImageInfo) -> None:
-        """Refuse a stack that is not flat, an unclear channel, and a file that is no model."""
+        """Refuse a stack that is not flat, an unclear channel, and files that cannot be used."""
         super().check(info)
         design = load_model(self._model_file).card.design
         if self.method == "paper" != design.method:
@@ -78,7 +81,8 @@ class Foci(Step):
                 f"{self.model} is not of the paper's method. Train with --method paper."
             )
         self._channels(info, design)
-        self._outline_file(info)
+        if file := self._outline_file(info):
+            read_polygons(file, info.name)
 
     def files(self, info: ImageInfo) -> Sequence[Path]:
         """List the model, and this image's polygons."""
@@ -90,8 +94,8 @@ class Foci(Step):
         design = model.card.design
         radius_px = max(self.radius_px or design.radius_for(info), SMALLEST_RADIUS_PX)
         channels, search = self._channels(info, design), design.search(radius_px)
-        outline = self._outline_file(info) or (self.outline == "auto" and design.contour)
-        tiles = replace(tiles, mask=find_tissue(image, channels, tiles, search, outline))
+        trace, polygons = design.contour and self.outline != "none", self._outline_file(info)
+        tiles = replace(tiles, mask=find_tissue(image, channels, tiles, search, trace, polygons))
         plane = Summed(image, channels)
         found, depths = find_candidates(plane, tiles, search, self.overcount or design.overcount)
         margins = overruled(found, model.margins(found.features), radius_px)
@@ -119,14 +123,14 @@ class Foci(Step):
 
     @property
     def _model_file(self) -> Path:
-        return Path(self.model).expanduser() if self.model else built_in(self.method)
+        return expand_home(self.model) if self.model else built_in(self.method)
 
     def _outline_file(self, info: ImageInfo) -> Path | None:
-        if self.outline in ("auto", "none"):
+        if not isinstance(self.outline, Path):
             return None
         from tqdist.annotations import file_for
 
-        return file_for(Path(self.outline).expanduser(), info.name)
+        return file_for(expand_home(self.outline), info.name)
 
     def _channels(self, info: ImageInfo, design: Design) -> list[int]:
         trained_on = design.channel if design.channel in info.channel_names else None
