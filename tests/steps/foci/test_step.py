@@ -166,3 +166,11 @@ def test_a_model_far_larger_than_training_makes_is_refused(tmp_path):
     replace(model, vectors=vectors, weights=np.zeros(count + 1)).save(tmp_path / "vast.npz")
     with pytest.raises(InputError, match="is not a foci model"):
         load_model(tmp_path / "vast.npz")
+
+
+@pytest.mark.parametrize(("dome", "shape"), [(0, (900, 800)), (900, (700, 600))])
+def test_shot_noise_has_no_foci_even_under_uneven_light(dome, shape):
+    y, x = np.indices(shape)
+    light = 200 + dome * np.exp(-((y - shape[0] / 2) ** 2 + (x - shape[1] / 2) ** 2) / 2e5)
+    pixels = np.random.default_rng(3).poisson(light).astype(np.uint16)
+    assert measure(Foci(), image_of(pixels)).objects.empty

@@ -41,6 +41,8 @@ class Candidates(NamedTuple):
     background: Array
     snr: Array
     """Its best contrast in SDs of the pixels' noise; 0 in an image where chance explains all."""
+    evidence: Array
+    """The same without the light's unevenness, and in exact SDs, to test against chance."""
 
     def take(self, rows: Array) -> "Candidates":
         """Return some of them."""
@@ -64,7 +66,7 @@ def find_candidates(
     kernel = partial(_tile_candidates, search, depths, usual, plateaus)
     parts = tiles.gather(kernel, reliefs, halo_px=_halo_px(search))
     found = Candidates(*map(np.concatenate, zip(*parts, strict=True)))
-    if found.snr.max(initial=0) < sqrt(2 * log(area_px / FALSE_ALARM)):
+    if found.evidence.max(initial=0) < sqrt(2 * log(area_px / FALSE_ALARM)):
         found = found._replace(snr=np.zeros_like(found.snr))
     return found.take(np.lexsort((found.branch, *found.points.T[::-1]))), depths
 
@@ -164,21 +166,28 @@ def _measured(reliefs: Array, pixels: Array, search: Search, usual: Backdrop) ->
         features.describe(means, sds, flows, inset_px / search.radius_px, usual),
         features.half_height_radii(means) * search.radius_px * 2**search.level,
         features.background(means),
-        _snr(reliefs[COUNTS], pixels, means, usual, search.radius_px),
+        *_snrs(reliefs[COUNTS], pixels, means, usual, search.radius_px),
     )
 
 
-def _snr(counts: Array, pixels: Array, means: Array, usual: Backdrop, radius_px: float) -> Array:
-    """Return each point's best contrast in SDs of the noise there; 0 unless it is a bump."""
+def _snrs(
+    counts: Array, pixels: Array, means: Array, usual: Backdrop, radius_px: float
+) -> tuple[Array, Array]:
+    """Return each point's `snr` and `evidence`, by the noise there; 0 unless it is a bump."""
     nearby = np.sqrt(local_mean(roughness(counts) ** 2, int(3 * radius_px)))[*pixels.T, None]
-    noises = np.maximum(usual.noises, nearby * features.noise_gains(radius_px))
+    gains = features.noise_gains(radius_px)
+    noises = np.maximum(usual.noises, nearby * gains)
     # At the image's edge, mirrored pixels are no new evidence, and a slope becomes a ridge.
     insets = np.minimum(pixels, np.array(counts.shape) - 1 - pixels) / radius_px
     mirrored = insets.min(axis=1)[:, None] < EDGES[-features.BANDS :]
     clear = features.clearances(means)
     contrasts = np.where(mirrored, clear, features.bands(means) * (clear > 0))
-    snr = (contrasts / noises).max(axis=1)
-    return np.asarray(snr / np.sqrt(1 + (insets < 1)).prod(axis=1))
+    noises = noises * np.sqrt(1 + (insets < 1)).prod(axis=1, keepdims=True)
+    exact = (noises / gains)[:, :-1] * features.bump_gains(radius_px)
+    bumps = np.minimum(contrasts[:, :-1], features.bumps(means))
+    # Where the widest ring is mirrored it cannot tell the unevenness, which wide bands feel most.
+    bumps[mirrored[:, -1], features.BANDS // 2 :] = 0
+    return (contrasts / noises).max(axis=1), (bumps / exact).max(axis=1)
 
 
 def _none(search: Search) -> Candidates:

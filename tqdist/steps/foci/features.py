@@ -3,12 +3,13 @@
 Nothing here changes with rotation or with the camera's gain, and all lengths are in flow radii.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from tqdist.raster import Array
-from tqdist.steps.foci.rings import EDGES, MIDDLES, SECTORS
+from tqdist.steps.foci.rings import EDGES, MIDDLES, SECTORS, impulse_responses
 
 GROUPS = {"contrast": 30, "shape": 24, "flow": 4, "exposure": 7}
 """How many features each group has, in order. A model may leave a group out."""
@@ -17,6 +18,8 @@ BANDS = len(MIDDLES) - 2
 
 _AREAS = np.diff(EDGES**2)
 _BACKGROUND_RING = 7
+_DOME_ALLOWANCE = 1.25
+"""A bell of light is more curved at its top than the parabola that its widest band gives."""
 _ANGLES = np.arange(SECTORS) * 2 * np.pi / SECTORS
 
 
@@ -46,9 +49,24 @@ def bands(means: Array) -> Array:
 
 
 def noise_gains(radius_px: float) -> Array:
-    """Return the SD of each of `bands` in white noise whose SD is 1."""
+    """Return the SD of each of `bands` in white noise of SD 1, if all its pixels weighed alike."""
     inner, outer = (np.pi * radius_px**2 * each for each in (EDGES[1:-2] ** 2, _AREAS[2:]))
     return np.asarray(np.sqrt(1 / np.maximum(inner, 1) + 1 / outer))
+
+
+def bumps(means: Array) -> Array:
+    """Return all but the widest of `bands`, less what a dome of uneven light would add."""
+    squares = (EDGES[:-1] ** 2 + EDGES[1:] ** 2) / 2
+    (dome,), contrasts = bands(squares[None, :, None]), bands(means)
+    return np.asarray(
+        contrasts[:, :-1] - _DOME_ALLOWANCE * contrasts[:, -1:] * dome[:-1] / dome[-1]
+    )
+
+
+@cache
+def bump_gains(radius_px: float) -> Array:
+    """Return the exact SD of each of `bumps` in white noise of SD 1."""
+    return np.asarray(np.linalg.norm(bumps(impulse_responses(radius_px)), axis=0))
 
 
 def clearances(means: Array) -> Array:
