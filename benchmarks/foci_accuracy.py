@@ -15,7 +15,7 @@ from tqdist.steps.matching import Score, match_points
 from tqdist.tiles import Tiles
 from tqdist.tiles.pyramid import halve, with_all_levels
 
-TRAINING_SEEDS, FRESH_SEEDS = range(3), range(5000, 5005)
+TRAINING_SEEDS, FRESH_SEEDS = range(3), range(7000, 7005)
 TILES = Tiles(4096)
 ABLATIONS = {
     "intensity and flow": design_of("paper"),
@@ -56,14 +56,15 @@ def log_peaks(pixels, sigma_px):
 
 
 def best_log(fresh):
-    """Return the points of the scale and threshold that do best on these very images."""
+    """Return the name and points of the scale and threshold that do best on these very images."""
     trials = []
-    for sigma_px in (6, 9, 12, 16, 22):
+    for sigma_px in (6, 8, 10, 12, 14, 16, 19, 22):
         peaks = [log_peaks(pixels, sigma_px) for _, pixels, _ in fresh]
-        for least in np.geomspace(2, 40, 20):
+        for least in np.geomspace(2, 40, 75):
             points = [places[heights > least] for places, heights in peaks]
-            trials.append((accuracy(graded(points, fresh)[0]), points))
-    return max(trials, key=lambda trial: trial[0])[1]
+            trials.append((accuracy(graded(points, fresh)[0]), sigma_px, least, points))
+    _, sigma_px, least, points = max(trials, key=lambda trial: trial[0])
+    return f"best Laplacian of Gaussian (σ {sigma_px} px, above {least:.1f})", points
 
 
 def graded(points, fresh):
@@ -80,7 +81,7 @@ def rows(fresh):
     """Yield each detector's name and its points in every image."""
     images = [marked for marked, _, _ in fresh]
     yield "built-in `curvature`", built_in("curvature", images)
-    yield "best Laplacian of Gaussian", best_log(fresh)
+    yield best_log(fresh)
     training = [phantom(seed)[0] for seed in TRAINING_SEEDS]
     for name, design in ABLATIONS.items():
         yield f"retrained: {name}", list(ablated(design, training, images))
