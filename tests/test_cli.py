@@ -97,6 +97,7 @@ def test_a_failed_scan_is_named_by_the_run_and_by_status(cli, scans, tmp_path):
     [
         ("run focus nowhere -o a.zarr", "nowhere"),
         ("run focus -o a.zarr", "does not exist"),
+        ("run ~nobody-at-all scans -o a.zarr", "not a recipe"),
         ("run scans focus -o a.zarr", "not a recipe"),
         ("run focus scans -o a.zarr --set focus.method", "STEP.PARAM=VALUE"),
         ("run focus scans -o a.zarr --set focus.method=[", "not valid YAML"),

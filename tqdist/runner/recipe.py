@@ -3,10 +3,10 @@
 import os
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from tqdist.errors import RequestError, suggest
+from tqdist.location import expand_home
 from tqdist.runner.validation import parse_yaml, validated
 from tqdist.steps import Step
 from tqdist.steps.registry import step_class, step_kinds
@@ -69,7 +69,7 @@ def _document(recipe: str) -> Any:
         return parse_yaml(built_in[word], recipe)
     if word in step_kinds():
         return [word]
-    path = Path(recipe).expanduser()
+    path = expand_home(recipe)
     if not path.is_file():
         names = sorted({*built_in, *step_kinds()})
         raise RequestError(f"{recipe!r} is not a recipe file or name. {suggest(recipe, names)}")

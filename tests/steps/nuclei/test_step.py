@@ -12,7 +12,7 @@ from tqdist.raster import Enlarged, InMemory
 from tqdist.steps import Result
 from tqdist.steps.matching import Score, match_labels
 from tqdist.steps.nuclei import Nuclei
-from tqdist.steps.nuclei.stain import nuclear_channel
+from tqdist.steps.shared.stain import nuclear_channel
 
 
 def discs(diameter_px, *, pitch=2.0, count=4, noise=20):

@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 from scipy import ndimage as ndi
 
 from tqdist.raster import Enlarged, InMemory
-from tqdist.steps.spots import samples
-from tqdist.steps.spots.distances import depth_px, grow
-from tqdist.steps.spots.filters import (
+from tqdist.steps.shared import samples
+from tqdist.steps.shared.distances import depth_px, grow
+from tqdist.steps.shared.filters import (
     blur,
     blur_reach_px,
     laplacian,

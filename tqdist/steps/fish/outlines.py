@@ -8,8 +8,8 @@ from scipy.ndimage import grey_opening
 from scipy.spatial import KDTree
 
 from tqdist.raster import Array
-from tqdist.steps.spots.distances import depth_px
-from tqdist.steps.spots.filters import as_counts, blur, blur_reach_px, local_max
+from tqdist.steps.shared.distances import depth_px
+from tqdist.steps.shared.filters import as_counts, blur, blur_reach_px, local_max
 
 FAINTEST = 0.25
 """The dimmest pixel that is nuclear, as a share of the way from background to typical stain."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from tqdist.raster import Array, Raster
 from tqdist.steps.fish.thresholds import intermodes, renyi_entropy
-from tqdist.steps.spots.filters import as_counts, blur, blur_reach_px
+from tqdist.steps.shared.filters import as_counts, blur, blur_reach_px
 from tqdist.tiles import Tiles
 from tqdist.tiles.histograms import Histogram, histogram
 from tqdist.tiles.labelling import label

@@ -9,9 +9,9 @@ import pandas as pd
 from tqdist.raster import Array, Raster, Window
 from tqdist.steps.fish import outlines
 from tqdist.steps.fish.outlines import Stain
-from tqdist.steps.spots.distances import depth_px
-from tqdist.steps.spots.filters import as_counts, blur, blur_reach_px
-from tqdist.steps.spots.samples import noise_sd
+from tqdist.steps.shared.distances import depth_px
+from tqdist.steps.shared.filters import as_counts, blur, blur_reach_px
+from tqdist.steps.shared.samples import noise_sd
 from tqdist.tiles import Tile, Tiles
 from tqdist.tiles.histograms import Histogram, histogram
 from tqdist.tiles.labelling import label

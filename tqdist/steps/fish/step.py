@@ -12,7 +12,8 @@ from tqdist.image import ChannelRef, Image, ImageInfo, require_flat
 from tqdist.steps.base import Earlier, Result, Step, Tables
 from tqdist.steps.fish.fractions import Length, Population, why_impossible
 from tqdist.steps.fish.pooling import Estimator
-from tqdist.steps.grouping import GroupPattern, group_name
+from tqdist.steps.shared.grouping import GroupPattern, group_name
+from tqdist.steps.shared.stain import nuclear_channel
 from tqdist.tiles import Tiles
 
 
@@ -113,8 +114,6 @@ class Fish(Step):
         return stain, list(dict.fromkeys(map(info.channel_name, probes)))
 
     def _stain(self, info: ImageInfo) -> str:
-        from tqdist.steps.nuclei.stain import nuclear_channel  # Its package is slow to import.
-
         blue = next((name for name in info.channel_names if name.casefold() == "blue"), None)
         for channel in (self.nuclear_channel, nuclear_channel(info), 2 if info.rgb else blue):
             if channel is not None:

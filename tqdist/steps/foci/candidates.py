@@ -12,8 +12,8 @@ from tqdist.steps.foci import features
 from tqdist.steps.foci.features import Backdrop
 from tqdist.steps.foci.rings import EDGES, dartboards, rings_reach_px
 from tqdist.steps.foci.search import COUNTS, FLOW, INTENSITY, Branch, Search
-from tqdist.steps.spots.filters import local_max, local_mean, roughness
-from tqdist.steps.spots.samples import tissue_area_px
+from tqdist.steps.shared.filters import local_max, local_mean, roughness
+from tqdist.steps.shared.samples import tissue_area_px
 from tqdist.tiles import Tile, Tiles
 from tqdist.tiles.labelling import label
 from tqdist.tiles.measuring import measure

@@ -8,7 +8,7 @@ import numpy as np
 from tqdist.raster import Array
 from tqdist.steps.foci.filters import flow_reach_px, focus_flow, smooth, smooth_reach_px
 from tqdist.steps.foci.maxima import extended_maxima, find_peaks, maxima_reach_px
-from tqdist.steps.spots.filters import blur, blur_reach_px, laplacian
+from tqdist.steps.shared.filters import blur, blur_reach_px, laplacian
 
 Branch = Literal["intensity", "flow", "curvature", "detail"]
 BRANCHES: tuple[Branch, ...] = ("intensity", "flow", "curvature", "detail")

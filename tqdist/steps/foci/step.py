@@ -22,7 +22,7 @@ from tqdist.steps.foci.model import WIDEST_RADIUS_PX, Design, Method, built_in, 
 from tqdist.steps.foci.outline import read_polygons
 from tqdist.steps.foci.painting import Painted
 from tqdist.steps.foci.search import BRANCHES, SMALLEST_RADIUS_PX
-from tqdist.steps.spots.samples import tissue_area_px
+from tqdist.steps.shared.samples import tissue_area_px
 from tqdist.tiles import Tiles
 from tqdist.tiles.measuring import measure
 from tqdist.tiles.renumbering import in_raster_order

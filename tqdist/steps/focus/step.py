@@ -19,7 +19,7 @@ from tqdist.steps.focus.sharpness import Detail
 from tqdist.steps.focus.squares import blurred_fraction, describe
 from tqdist.steps.focus.survey import Survey, to_grey
 from tqdist.steps.focus.verdicts import Judge
-from tqdist.steps.grouping import GroupPattern
+from tqdist.steps.shared.grouping import GroupPattern
 from tqdist.steps.tissue import Tissue
 from tqdist.tiles import Tiles
 

@@ -12,8 +12,8 @@ import numpy as np
 from tqdist.raster import Array
 from tqdist.steps.nuclei.look import Look
 from tqdist.steps.nuclei.watershed import watershed, watershed_reach_px
-from tqdist.steps.spots.distances import depth_px
-from tqdist.steps.spots.filters import (
+from tqdist.steps.shared.distances import depth_px
+from tqdist.steps.shared.filters import (
     as_counts,
     blur,
     blur_reach_px,

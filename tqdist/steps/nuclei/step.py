@@ -18,10 +18,10 @@ from tqdist.steps.nuclei.cells import MEAN_PREFIXES, SHAPE_COLUMNS, SUFFIXES, me
 from tqdist.steps.nuclei.gates import parse_gates, spelled
 from tqdist.steps.nuclei.look import fit_look
 from tqdist.steps.nuclei.segment import LEAST_AREA_SHARE, segment, segment_reach_px
-from tqdist.steps.nuclei.stain import nuclear_channel
-from tqdist.steps.spots.distances import grow
-from tqdist.steps.spots.samples import sample_planes, tissue_area_px
-from tqdist.steps.spots.seeds import label_by_seed
+from tqdist.steps.shared.distances import grow
+from tqdist.steps.shared.samples import sample_planes, tissue_area_px
+from tqdist.steps.shared.seeds import label_by_seed
+from tqdist.steps.shared.stain import nuclear_channel
 from tqdist.tiles import Tiles
 from tqdist.tiles.histograms import histogram
 from tqdist.tiles.measuring import measure

@@ -5,8 +5,8 @@ from math import ceil
 import numpy as np
 
 from tqdist.raster import Array
-from tqdist.steps.spots.distances import grow
-from tqdist.steps.spots.filters import as_counts, blur, laplacian
+from tqdist.steps.shared.distances import grow
+from tqdist.steps.shared.filters import as_counts, blur, laplacian
 from tqdist.steps.spots.peaks import fill_cleared
 
 _RADIUS_SIGMAS = 2.5

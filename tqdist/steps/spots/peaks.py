@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tqdist.raster import Array
-from tqdist.steps.spots.filters import (
+from tqdist.steps.shared.filters import (
     as_counts,
     blur,
     blur_reach_px,

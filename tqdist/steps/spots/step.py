@@ -12,11 +12,11 @@ from tqdist.errors import InputError
 from tqdist.image import ChannelRef, Image, ImageInfo
 from tqdist.raster import Array, Raster
 from tqdist.steps.base import Earlier, Result, Step
+from tqdist.steps.shared.samples import sample_planes, tissue_area_px
+from tqdist.steps.shared.seeds import label_by_seed
 from tqdist.steps.spots.outlines import outline_spots, outlines_reach_px
 from tqdist.steps.spots.paper import RESCALING_QUANTILES, paper_peaks
 from tqdist.steps.spots.peaks import find_peaks, peaks_reach_px
-from tqdist.steps.spots.samples import sample_planes, tissue_area_px
-from tqdist.steps.spots.seeds import label_by_seed
 from tqdist.steps.spots.size import fit_sigma_px
 from tqdist.steps.spots.threshold import Thresholds, choose_thresholds, merged, tally
 from tqdist.tiles import Tile, Tiles

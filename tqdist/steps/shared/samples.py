@@ -3,7 +3,7 @@
 import numpy as np
 
 from tqdist.raster import Array, Raster, Window
-from tqdist.steps.spots.filters import as_counts, local_min, roughness
+from tqdist.steps.shared.filters import as_counts, local_min, roughness
 from tqdist.tiles import Tile, Tiles
 
 SAMPLE_SIDE_PX = 512
