@@ -74,7 +74,23 @@ class FlowWatcher(Watcher):
         """Let Prefect record and retry the job."""
         # Prefect fills in braces in a task's name.
         name = job.name.replace("{", "{{").replace("}", "}}")
-        _image_task.with_options(task_run_name=name)(work)
+        endings: list[Exception | None] = []
+
+        def noted() -> None:
+            try:
+                work()
+            except Exception as error:
+                endings.append(error)
+                raise
+            endings.append(None)
+
+        # Prefect raises too when its server is away, and that is no fault of the scan's.
+        with suppress(Exception):
+            _image_task.with_options(task_run_name=name)(noted)
+        if not endings:
+            super().attempt(job, work)
+        elif failure := endings[-1]:
+            raise failure
 
     def finished(self, job: Job, failure: Failure | None) -> None:
         """Move the bar on, but not so often as to burden the server."""

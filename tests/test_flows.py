@@ -1,6 +1,7 @@
 """The flows, against a real Prefect server and real Dask worker processes."""
 
 import os
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -84,3 +85,18 @@ def test_a_server_that_does_not_answer_is_named(prefect_server, failed_run, tmp_
     assert done.returncode == 2
     assert "Cannot use the Prefect server" in done.stderr
     assert not (tmp_path / "s").exists()
+
+
+@pytest.mark.parametrize("starts", [False, True])
+def test_a_fault_of_prefects_own_is_not_blamed_on_the_scan(monkeypatch, starts):
+    from tqdist.flows import stacks
+
+    def unreachable(work):
+        if starts:
+            work()
+        raise RuntimeError("Unable to acquire concurrency slots")
+
+    monkeypatch.setattr(stacks._image_task, "with_options", lambda **_: unreachable)
+    done = []
+    stacks.FlowWatcher().attempt(SimpleNamespace(name="s1"), lambda: done.append("s1"))
+    assert done == ["s1"]
