@@ -174,3 +174,28 @@ def test_shot_noise_has_no_foci_even_under_uneven_light(dome, shape):
     light = 200 + dome * np.exp(-((y - shape[0] / 2) ** 2 + (x - shape[1] / 2) ** 2) / 2e5)
     pixels = np.random.default_rng(3).poisson(light).astype(np.uint16)
     assert measure(Foci(), image_of(pixels)).objects.empty
+
+
+@pytest.mark.parametrize("chunk_px", [150, 2048])
+@pytest.mark.parametrize("height", [0, 400])
+def test_hot_pixels_are_not_foci(height, chunk_px):
+    pixels = blobs(height=height)
+    pixels[[0, 30, 149, 150, 200, 402], [50, 200, 150, 390, 100, 420]] = 4095
+    result = measure(Foci(), image_of(pixels), chunk_px=chunk_px)
+    np.testing.assert_allclose(found(result), PLACES if height else np.empty((0, 2)), atol=3)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize(("noise", "quality"), [(1, 70), (2, 70), (1.5, 90), (2, 50)])
+def test_the_blocks_of_a_blank_jpeg_are_not_foci(noise, quality, channels):
+    y, x = np.indices((700, 650))
+    light = 20 + 2 * x / 650 + np.random.default_rng(4).normal(0, noise, (channels, *y.shape))
+
+    def count(planes):
+        picture = np.moveaxis(planes.round().astype(np.uint8), 0, -1)
+        _, jpeg = cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, quality])
+        pixels = np.moveaxis(np.atleast_3d(cv2.imdecode(jpeg, cv2.IMREAD_UNCHANGED)), -1, 0)
+        return len(measure(Foci(), image_of(pixels, rgb=channels == 3)).objects)
+
+    assert count(light) == 0
+    assert count(light + 30 * np.exp(-((y - 300) ** 2 + (x - 300) ** 2) / 50)) == 1

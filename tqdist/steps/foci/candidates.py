@@ -10,6 +10,8 @@ import numpy as np
 from tqdist.raster import Array, Enlarged, Raster
 from tqdist.steps.foci import features
 from tqdist.steps.foci.features import Backdrop
+from tqdist.steps.foci.field import Summed
+from tqdist.steps.foci.filters import HOT_PIXEL_REACH_PX, without_hot_pixels
 from tqdist.steps.foci.rings import EDGES, dartboards, rings_reach_px
 from tqdist.steps.foci.search import COUNTS, FLOW, INTENSITY, Branch, Search
 from tqdist.steps.shared.filters import local_max, local_mean, roughness
@@ -22,6 +24,10 @@ from tqdist.tiles.pyramid import Shrunk
 BACKDROP_SAMPLES = 1500
 FALSE_ALARM = 1e-4
 """The chance that an image of white noise, of any size, is not seen to be blank."""
+LEAST_RADIUS_FOR_HOT_PIXELS_PX = 5
+"""Under this flow radius, a focus may itself be one pixel wide."""
+JPEG_LEVELS = 4
+"""Compression leaves blocks up to this many grey levels high, with no noise to judge them by."""
 WIDEST_PLATEAU = 10
 """A saturated patch whose radius is more flow radii than this is overexposed tissue."""
 
@@ -50,7 +56,7 @@ class Candidates(NamedTuple):
 
 
 def find_candidates(
-    plane: Raster, tiles: Tiles, search: Search, overcount: float
+    plane: Summed, tiles: Tiles, search: Search, overcount: float
 ) -> tuple[Candidates, dict[Branch, float]]:
     """Return the candidates on a (y, x) raster's tissue, and each branch's h.
 
@@ -61,6 +67,7 @@ def find_candidates(
     if not area_px:
         return _none(search), {}
     usual, tally = _survey(reliefs, tiles, search, area_px)
+    usual = usual._replace(least_contrast=JPEG_LEVELS * plane.quantum * plane.is_8_bit)
     depths = search.depths(tally, area_px, overcount)
     plateaus = _plateaus(reliefs, tiles, search, usual.ceiling)
     kernel = partial(_tile_candidates, search, depths, usual, plateaus)
@@ -75,9 +82,16 @@ def _halo_px(search: Search) -> int:
     return max(search.proposal_reach_px, rings_reach_px(search.radius_px) + 1)
 
 
-def _reliefs(plane: Raster, tiles: Tiles, search: Search) -> tuple[Raster, Tiles]:
+def _reliefs(summed: Summed, tiles: Tiles, search: Search) -> tuple[Raster, Tiles]:
     """Return the reliefs at the search's level, on and near the tissue, and that level's tiles."""
     assert tiles.mask is not None
+    plane: Raster = summed
+    if (
+        search.radius_px * 2**search.level >= LEAST_RADIUS_FOR_HOT_PIXELS_PX
+        and max(plane.shape) > 1
+    ):
+        cooled = partial(without_hot_pixels, quantum=summed.quantum)
+        plane = tiles.everywhere.map(cooled, plane, dtype=plane.dtype, halo_px=HOT_PIXEL_REACH_PX)
     binned = Shrunk(plane, search.level) if search.level else plane
     coarse, factor = tiles.mask.coarse, tiles.mask.factor >> search.level
     near = local_max((coarse != 0).view(np.uint8), ceil(_halo_px(search) / factor))
@@ -182,6 +196,7 @@ def _snrs(
     mirrored = insets.min(axis=1)[:, None] < EDGES[-features.BANDS :]
     clear = features.clearances(means)
     contrasts = np.where(mirrored, clear, features.bands(means) * (clear > 0))
+    contrasts = contrasts * (contrasts.max(axis=1, keepdims=True) > usual.least_contrast)
     noises = noises * np.sqrt(1 + (insets < 1)).prod(axis=1, keepdims=True)
     exact = (noises / gains)[:, :-1] * features.bump_gains(radius_px)
     bumps = np.minimum(contrasts[:, :-1], features.bumps(means))

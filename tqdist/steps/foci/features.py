@@ -32,6 +32,8 @@ class Backdrop(NamedTuple):
     """What the pixels' noise alone would make of those."""
     level: float
     ceiling: float
+    least_contrast: float = 0
+    """A bump no higher than this may be made by compression."""
 
     @classmethod
     def of(cls, means: Array, noise: float, ceiling: float, radius_px: float) -> "Backdrop":

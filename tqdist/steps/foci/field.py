@@ -33,6 +33,9 @@ class Summed(Raster):
         self.planes = image.channels(channels, level=level)
         self.shape, self.grain = self.planes.shape[1:], self.planes.grain
         self.dtype = np.dtype(np.float64)
+        self.quantum = len(channels) * (self.planes.dtype.kind != "f")
+        """The step in the sum when every channel rises by one level; 0 for floats."""
+        self.is_8_bit = self.planes.dtype.itemsize == 1
 
     def read(self, window: Window) -> Array:
         """Read the channels and add them."""

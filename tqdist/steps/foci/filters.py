@@ -6,6 +6,22 @@ import numpy as np
 
 from tqdist.raster import Array
 
+HOT_PIXEL_RANGES = 8
+HOT_PIXEL_REACH_PX = 1
+
+
+def without_hot_pixels(plane: Array, quantum: float) -> Array:
+    """Lower each pixel that towers over its eight neighbours to the highest of them.
+
+    Light that came through a lens also lifts the neighbours, and unequally. `quantum` is the
+    step between the values that the image can hold.
+    """
+    ring = np.ones((3, 3), np.uint8)
+    ring[1, 1] = 0
+    highest, lowest = cv2.dilate(plane, ring), cv2.erode(plane, ring)
+    is_hot = plane - highest > HOT_PIXEL_RANGES * (highest - lowest + quantum)
+    return np.where(is_hot, highest, plane)
+
 
 def mean_side_px(radius_px: float) -> int:
     """Return the side of the mean filter that suits a flow radius."""
