@@ -33,6 +33,12 @@ class Tile:
         """Return which pixels of the padded window are tissue: all, if there is no mask."""
         return self._mask() != 0 if self._mask else np.ones(self.padded.shape, bool)
 
+    def owned(self) -> Array:
+        """Return which pixels of the padded window are tissue and lie in the core."""
+        owned = np.zeros(self.padded.shape, bool)
+        self.crop(owned)[:] = self.crop(self.inside())
+        return owned
+
 
 @dataclass(frozen=True)
 class Pass:

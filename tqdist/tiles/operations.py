@@ -191,8 +191,7 @@ def _nearest_pixels(table: pd.DataFrame) -> tuple[Array, Array]:
 
 def _owned_rows(kernel: Callable[..., pd.DataFrame], tile: Tile, *arrays: Array) -> pd.DataFrame:
     table = kernel(*arrays)
-    owned = np.zeros(tile.padded.shape, bool)
-    tile.crop(owned)[:] = tile.crop(tile.inside())
+    owned = tile.owned()
     y, x = _nearest_pixels(table)
     table = table[owned[y.clip(0, owned.shape[0] - 1), x.clip(0, owned.shape[1] - 1)]]
     return table.assign(y_px=table["y_px"] + tile.padded.y0, x_px=table["x_px"] + tile.padded.x0)

@@ -125,7 +125,7 @@ def _survey(reliefs: Raster, tiles: Tiles, search: Search, area_px: int) -> tupl
 def _survey_tile(
     search: Search, spacing_px: int, tile: Tile, reliefs: Array
 ) -> tuple[Array, float, Array, Array]:
-    owned = _owned(tile)
+    owned = tile.owned()
     y, x = -tile.padded.y0 % spacing_px, -tile.padded.x0 % spacing_px
     ys, xs = np.nonzero(owned[y::spacing_px, x::spacing_px])
     ys, xs = y + ys * spacing_px, x + xs * spacing_px
@@ -165,7 +165,7 @@ def _tile_candidates(
     shifts = np.r_[shifts[apart], (plateaus[:, :2] - centres)[here]]
     branch = np.r_[branch[apart], np.zeros(here.sum(), int)]
     plateau_px = np.sqrt(np.r_[np.zeros(apart.sum()), plateaus[here, 2]] / pi) * 2**search.level
-    owned = _owned(tile)[*pixels.T]
+    owned = tile.owned()[*pixels.T]
     points = (pixels + corner + shifts + 0.5) * 2**search.level - 0.5
     measured = _measured(reliefs, pixels[owned], search, usual)
     return Candidates(points[owned], branch[owned], plateau_px[owned], *measured)
@@ -210,9 +210,3 @@ def _none(search: Search) -> Candidates:
     pixels, nothing = np.empty((0, 2), int), np.empty(0, int)
     measured = _measured(np.zeros((search.planes, 1, 1), np.float32), pixels, search, usual)
     return Candidates(pixels.astype(float), nothing, nothing, *measured)
-
-
-def _owned(tile: Tile) -> Array:
-    owned = np.zeros(tile.padded.shape, bool)
-    tile.crop(owned)[:] = tile.crop(tile.inside())
-    return owned
