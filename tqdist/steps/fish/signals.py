@@ -161,8 +161,7 @@ def _nuclear_peaks(
     at = peaks["y_px"].to_numpy(), peaks["x_px"].to_numpy()
     # Loci favour the nuclear envelope, where the outline may leave them just outside.
     near = grow(nuclei, max(1.5, sigma_px))
-    owned = np.zeros(nuclei.shape, bool)
-    tile.crop(owned)[:] = tile.crop(tile.inside())
+    owned = tile.owned()
     y, x, nucleus = at[0] + tile.padded.y0, at[1] + tile.padded.x0, near[at].astype(np.int64)
     peaks = peaks.assign(y_px=y, x_px=x, nucleus=nucleus)[owned[at] & (nucleus > 0)]
     return tally(peaks), peaks[~peaks["pit"]]

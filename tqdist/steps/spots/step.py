@@ -107,8 +107,7 @@ class Spots(Step):
 
 def _tally(sigma_px: float, tile: Tile, pixels: Array) -> pd.DataFrame:
     peaks = find_peaks(pixels, sigma_px)
-    owned = np.zeros(pixels.shape, bool)
-    tile.crop(owned)[:] = tile.crop(tile.inside())
+    owned = tile.owned()
     return tally(peaks[owned[peaks["y_px"], peaks["x_px"]]])
 
 
