@@ -55,7 +55,8 @@ def stages_of(recipe: "tuple[Step, ...]", record: ImageRecord) -> Iterator[Stage
         yield Stage(step, source, mask, needs, derived, inputs, files, keys[step.name])
         passes_on[step.name] = step.name if derived else source
         if derived:
-            latest, infos[step.name] = step.name, derived
+            infos[step.name] = derived
+            latest = latest if step.aside else step.name
         if step.masks:
             mask = step.name
 

@@ -82,6 +82,10 @@ class Step(Frozen):
     """Parameters that only `summarise` reads. Changing them measures nothing again."""
     masks: ClassVar[bool] = False
     """Whether later steps keep to this step's labels, which must then be `Enlarged`."""
+    aside: ClassVar[bool] = False
+    """Whether later steps read this step's derived image only when their `source` names it."""
+    citation: ClassVar[str] = ""
+    """The paper that describes the method, for a report's methods paragraph."""
     columns: ClassVar[tuple[str, ...]] = ()
     """The stack table's columns after `image`, for when there are no rows to tell them from."""
 

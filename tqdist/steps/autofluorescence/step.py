@@ -13,6 +13,7 @@ from pydantic import Field, model_validator
 
 from tqdist.image import ChannelRef, Image, ImageInfo
 from tqdist.raster import Raster
+from tqdist.steps import papers
 from tqdist.steps.autofluorescence import kinds, paper
 from tqdist.steps.autofluorescence.candidates import Search
 from tqdist.steps.autofluorescence.cleaning import Dilation, cleaned
@@ -33,6 +34,7 @@ class Autofluorescence(Step):
     """Find objects that glow alike in several channels, and remove them with their glow."""
 
     kind: ClassVar[str] = "autofluorescence"
+    citation: ClassVar[str] = papers.AUTOFLUORESCENCE
     columns: ClassVar[tuple[str, ...]] = (
         "count",
         "autofluorescent_count",

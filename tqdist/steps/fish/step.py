@@ -9,6 +9,7 @@ from pydantic import Field, PositiveFloat, field_validator, model_validator
 
 from tqdist.errors import InputError, RequestError
 from tqdist.image import ChannelRef, Image, ImageInfo, require_flat
+from tqdist.steps import papers
 from tqdist.steps.base import Earlier, Result, Step, Tables
 from tqdist.steps.fish.fractions import Length, Population, why_impossible
 from tqdist.steps.fish.pooling import Estimator
@@ -21,6 +22,7 @@ class Fish(Step):
     """Estimate each FISH probe's copy number from its spots per nuclear area (FrenchFISH)."""
 
     kind: ClassVar[str] = "fish"
+    citation: ClassVar[str] = papers.FISH
     summary_only: ClassVar[frozenset[str]] = frozenset(
         {"thickness_um", "radius_um", "population", "control", "control_copies", "group_by"}
     )

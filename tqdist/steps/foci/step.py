@@ -14,6 +14,7 @@ from tqdist.errors import InputError
 from tqdist.image import ChannelRef, Image, ImageInfo
 from tqdist.location import expand_home
 from tqdist.raster import Array, Raster
+from tqdist.steps import papers
 from tqdist.steps.base import Earlier, Result, Step
 from tqdist.steps.foci.candidates import Candidates, find_candidates
 from tqdist.steps.foci.choosing import choose, overruled
@@ -34,6 +35,7 @@ class Foci(Step):
     """Count bright foci in thick tissue, from saturated ones to deep and scattered ones."""
 
     kind: ClassVar[str] = "foci"
+    citation: ClassVar[str] = papers.FOCI
     columns: ClassVar[tuple[str, ...]] = ("count", "area_px", "area_um2", "foci_per_cm2")
 
     channel: ChannelRef | None = Field(

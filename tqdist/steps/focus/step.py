@@ -10,6 +10,7 @@ from pydantic import Field, field_validator
 
 from tqdist.image import ChannelRef, Image, ImageInfo
 from tqdist.raster import Enlarged, Raster
+from tqdist.steps import papers
 from tqdist.steps.base import Earlier, Result, Step, Tables, mask_of
 from tqdist.steps.focus.grid import Grid
 from tqdist.steps.focus.groups import groups_of, optics_of
@@ -32,6 +33,7 @@ class Focus(Step):
     """Map each section's sharpness, and flag those that are blurred beside their neighbours."""
 
     kind: ClassVar[str] = "focus"
+    citation: ClassVar[str] = papers.FOCUS
     summary_only: ClassVar[frozenset[str]] = frozenset(
         {"group_by", "window", "deviations", "min_drop", "min_sharpness"}
     )

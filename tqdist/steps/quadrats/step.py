@@ -12,6 +12,7 @@ from pydantic import Field
 
 from tqdist.errors import InputError
 from tqdist.image import ChannelRef, Image, ImageInfo
+from tqdist.steps import papers
 from tqdist.steps.base import Earlier, Result, Step
 from tqdist.steps.quadrats import comparison
 from tqdist.steps.quadrats.grid import Grid
@@ -30,6 +31,7 @@ class Quadrats(Step):
     """Count objects and stained area on a grid, and compare squares with and without spots."""
 
     kind: ClassVar[str] = "quadrats"
+    citation: ClassVar[str] = papers.AUTOFLUORESCENCE
     columns: ClassVar[tuple[str, ...]] = (
         *("channel", "count", "area_um2", "positive_um2", "coverage", "spots"),
         *comparison.COLUMNS,
