@@ -38,6 +38,7 @@ def test_a_run_with_a_failed_scan_finishes_the_rest_and_ends_failed(failed_run):
     assert (done.returncode, done.stdout) == (1, "")
     assert "cut.tif" in done.stderr
     assert "Traceback" not in done.stderr
+    assert "distributed." not in done.stderr
     assert run["state_type"] == "FAILED"
     with pytest.raises(tqdist.ScansFailedError, match=r"cut\.tif"):
         tqdist.run("focus", folder / "scans", folder / "plain.zarr", workers=1)

@@ -109,6 +109,9 @@ def local_cluster(workers: int) -> "LocalCluster":
     """Return a cluster of single-threaded worker processes that listens on loopback alone."""
     from distributed import LocalCluster
 
+    # A task's fault reaches us through its future. The rest is chatter, with tracebacks when
+    # connections close in an unlucky order, and `silence_logs` misses it under Prefect's logging.
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
     return LocalCluster(
         n_workers=workers,
         threads_per_worker=1,
@@ -116,7 +119,7 @@ def local_cluster(workers: int) -> "LocalCluster":
         dashboard_address="127.0.0.1:0",
         worker_dashboard_address="127.0.0.1:0",
         scheduler_kwargs={"dashboard": False},
-        silence_logs=logging.ERROR,
+        silence_logs=logging.CRITICAL,
         # Ctrl-C reaches the workers too. We stop them, so they need not each print a traceback.
         preload=["import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"],
     )
