@@ -1,0 +1,195 @@
+"""Runs a recipe on one image with no store, and gives the answer that a run would store."""
+
+import shutil
+import tempfile
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from tqdist.errors import NotFoundError, suggest
+from tqdist.image import Image, ImageInfo, with_coordinates
+from tqdist.location import Location
+from tqdist.raster import Array, Enlarged, Raster, Window
+from tqdist.runner.measuring import _Flat
+from tqdist.runner.results import _named, _placed, _plain
+from tqdist.runner.stages import Stage, stages_of
+from tqdist.steps import Result, Step, Tables
+from tqdist.steps.base import mask_of
+from tqdist.store.arrays import StoredArray, StoredPlanes
+from tqdist.store.records import IMAGE, ImageRecord
+from tqdist.tiles import Tiles
+from tqdist.tiles.pyramid import with_all_levels
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Measured:
+    """What one step found. Later steps read it as an `Earlier`."""
+
+    step: Step
+    source: Image
+    """The image that the step read."""
+    result: Result
+    derived: Image | None
+    """The image that the step made, if any."""
+
+    @property
+    def kind(self) -> str:
+        """The kind of step."""
+        return self.step.kind
+
+    @cached_property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """The object table and any others, with the names and columns that a store gives them."""
+        named = _named(self.step.name, self.result.objects, self.result.more_tables)
+        return {
+            name: _placed(table, self.source.info).reset_index(drop=True)
+            for name, table in named.items()
+        }
+
+    @property
+    def objects(self) -> pd.DataFrame | None:
+        """One row per object."""
+        return self.tables.get(self.step.name)
+
+    @property
+    def labels(self) -> Raster | None:
+        """The label image, which is computed when it is read."""
+        return self.result.labels
+
+    @property
+    def more_labels(self) -> Mapping[str, Raster]:
+        """Further label images."""
+        return self.result.more_labels
+
+    @property
+    def fitted(self) -> Mapping[str, Any]:
+        """Values found on the way, such as thresholds."""
+        return dict(_plain(dict(self.result.fitted)))
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """The stack's table, for a stack of this one image."""
+        name = self.source.info.name
+        rows = [{"image": name, **_plain(dict(row))} for row in self.result.totals]
+        if not rows:
+            return pd.DataFrame(columns=["image", *self.step.columns])
+        tables = Tables(pd.DataFrame(rows), [name], lambda _: self.tables[self.step.name])
+        return self.step.summarise(tables)
+
+
+class Measurements(Mapping[str, Measured]):
+    """Each step's result by its name. A method that is given no name takes the last step's."""
+
+    def __init__(self, info: ImageInfo, steps: Mapping[str, Measured]) -> None:
+        self.info, self._steps = info, steps
+
+    def __repr__(self) -> str:
+        return f"<Measurements of {self.info.name}: {', '.join(self)}>"
+
+    def __getitem__(self, name: str) -> Measured:
+        return self._pick("step", name, self._steps)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._steps)
+
+    def __len__(self) -> int:
+        return len(self._steps)
+
+    def table(self, name: str | None = None) -> pd.DataFrame:
+        """Return a step's summary of the image."""
+        return self._pick("step", name, self._steps).summary
+
+    def objects(self, name: str | None = None) -> pd.DataFrame:
+        """Return a step's object table, or another of its tables, named `<step>.<table>`."""
+        tables = {key: table for each in self.values() for key, table in each.tables.items()}
+        return self._pick("table", name, tables)
+
+    def labels(self, name: str | None = None) -> "xr.DataArray":
+        """Return a label image as a lazy (y, x) xarray, in which 0 is the background."""
+        rasters: dict[str, Raster] = {}
+        for step, each in self.items():
+            rasters |= _named(step, each.labels, each.more_labels)
+        return _as_xarray(self._pick("label image", name, rasters), self.info)
+
+    def derived(self, name: str | None = None) -> Image:
+        """Return the projected, unmixed or cleaned image that a step made."""
+        images = {step: each.derived for step, each in self.items() if each.derived}
+        return self._pick("derived image", name, images)
+
+    def _pick(self, what: str, name: str | None, found: Mapping[str, T]) -> T:
+        name = name or list(self._steps)[-1]
+        if name not in found:
+            raise NotFoundError(f"{self.info.name} has no {what} {name!r}. {suggest(name, found)}")
+        return found[name]
+
+
+def measure_image(recipe: Sequence[Step], image: Image, tiles: Tiles | None = None) -> Measurements:
+    """Run some steps on an image, which may be backed by an array, a scan or a store.
+
+    The whole recipe is checked before pixels move. What is read twice and is larger than a tile
+    goes to temporary files, which last as long as the results that read them.
+    """
+    tiles = tiles or Tiles()
+    tiles = replace(tiles, scratch=tiles.scratch or temporary_array)
+    # Only the keys of stored results depend on the rest of a record.
+    record = ImageRecord.model_construct(info=image.info, content_hash="", scene=0, first_level=0)
+    stages = list(stages_of(tuple(recipe), record))
+    images = {IMAGE: with_all_levels(image)}
+    masks: dict[str | None, Enlarged] = {}
+    found: dict[str, Measured] = {}
+    for stage in stages:
+        source, earlier = images[stage.source], {name: found[name] for name in stage.needs}
+        result = stage.step.measure(source, earlier, replace(tiles, mask=masks.get(stage.mask)))
+        if stage.step.masks:
+            masks[stage.name] = mask_of(result)
+        result = _kept(result, stage.name, stages, tiles)
+        if stage.derived and result.derived:
+            images[stage.name] = with_all_levels(Image(stage.derived, (_Flat(result.derived),)))
+        found[stage.name] = Measured(stage.step, source, result, images.get(stage.name))
+    return Measurements(image.info, found)
+
+
+def _kept(result: Result, name: str, stages: Sequence[Stage], tiles: Tiles) -> Result:
+    """Compute once the outputs that later steps will read."""
+    if result.derived and any(name == stage.source for stage in stages):
+        result = replace(result, derived=tiles.keep(result.derived))
+    if any(name in stage.needs for stage in stages):
+        more = {key: tiles.keep(labels) for key, labels in result.more_labels.items()}
+        labels = result.labels and tiles.keep(result.labels)
+        result = replace(result, labels=labels, more_labels=more)
+    return result
+
+
+def temporary_array(shape: tuple[int, ...], dtype: np.dtype[Any]) -> StoredPlanes:
+    """Return a scratch array on disk, which is deleted when nothing refers to it."""
+    folder = tempfile.mkdtemp(prefix="tqdist-")
+    lengths = dict(zip("cyx"[-len(shape) :], shape, strict=True))
+    planes = StoredArray.create(Location.of(folder), lengths, dtype).at()
+    weakref.finalize(planes, shutil.rmtree, folder, ignore_errors=True)
+    return planes
+
+
+class _OnePlane(Raster):
+    """A (y, x) raster as a (1, y, x) one."""
+
+    def __init__(self, raster: Raster) -> None:
+        self.raster, self.shape, self.dtype = raster, (1, *raster.shape), raster.dtype
+
+    def read(self, window: Window) -> Array:
+        return self.raster.read(window)[None]
+
+
+def _as_xarray(labels: Raster, info: ImageInfo) -> "xr.DataArray":
+    source = _Flat(_OnePlane(labels))
+    flat = info.model_copy(update={"shape": source.shape, "channels": info.channels[:1]})
+    return with_coordinates(Image(flat, (source,)).pixels().data[0], "yx", info, 0)
