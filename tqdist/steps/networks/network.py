@@ -1,0 +1,121 @@
+"""Runs a model on any window of an image, with the answer that the whole image would give."""
+
+from dataclasses import dataclass
+from math import ceil
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+from pydantic import ValidationError
+
+from tqdist.errors import InputError
+from tqdist.raster import Array, Window
+from tqdist.steps.networks.card import Card
+from tqdist.steps.networks.sessions import digest_of, session_of
+from tqdist.steps.networks.zoom import Zoom
+
+BLOCK_PX = 1280
+"""Larger windows are run in pieces, to bound the memory."""
+
+
+class Maps(NamedTuple):
+    """A model's (output, y, x) scores from 0 to 1, on its own grid."""
+
+    values: Array
+    window: Window
+    """The pixels of the image that they were made from."""
+    zoom: Zoom
+
+    def positions(self, y: Array, x: Array) -> tuple[Array, Array]:
+        """Return where indices into `values` lie in the whole image, in its pixels."""
+        own = self.zoom.window(self.window)
+        return self.zoom.to_image(y + own.y0), self.zoom.to_image(x + own.x0)
+
+    def restored(self) -> Array:
+        """Return the scores on the image's grid."""
+        return self.zoom.restore(self.values, self.window)
+
+
+@dataclass(frozen=True)
+class Network:
+    """An ONNX model from float32 (1, channel, y, x) to scores of the same height and width.
+
+    It pickles as a path and a card; each process opens the file once.
+    """
+
+    path: Path
+    digest: str
+    card: Card
+
+    @classmethod
+    def open(cls, path: Path, *, inputs: int, outputs: int) -> Self:
+        """Open a model, or raise InputError if it does not take and give so many channels."""
+        path = path.expanduser().absolute()
+        digest = digest_of(path)
+        metadata = session_of(path, digest).get_modelmeta().custom_metadata_map
+        try:
+            network = cls(path, digest, Card.from_metadata(metadata))
+        except ValidationError as error:
+            faults = "; ".join(f"`{each['loc'][0]}`: {each['msg']}" for each in error.errors())
+            raise InputError(
+                f"The metadata of the model {path} will not do. {faults}. "
+                "docs/methods/networks.md shows how to set it."
+            ) from None
+        network._try_out(inputs, outputs)
+        return network
+
+    def halo_px(self, zoom: Zoom, beyond_px: int = 0) -> int:
+        """Return the halo that makes `maps` right on a tile, and `beyond_px` of its own around."""
+        return zoom.halo_px(self.card.reach_px + beyond_px)
+
+    def maps(self, pixels: Array, zoom: Zoom, window: Window | None = None) -> Maps:
+        """Return the scores of (channel, y, x) pixels: a tile's padded window, or a whole image."""
+        window = window or Window.covering(pixels.shape)
+        return Maps(self._predict(zoom.resample(pixels, window), zoom.window(window)), window, zoom)
+
+    def _predict(self, pixels: Array, window: Window) -> Array:
+        stride = self.card.stride_px
+        # Pooling must meet the same squares in every tile. What is added lies beyond the halo,
+        # or beyond the image's own edge, where every tile adds the same.
+        whole = window.coarsen(stride).scale(stride)
+        y0, y1, x0, x1 = (abs(a - b) for a, b in zip(window, whole, strict=True))
+        pixels = np.pad(pixels, ((0, 0), (y0, y1), (x0, x1)), mode="edge")
+        bounds, scores = Window.covering(pixels.shape), None
+        sides = (ceil(side / ceil(side / BLOCK_PX) / stride) * stride for side in bounds.shape)
+        for core in bounds.split(*sides):
+            block = core.grow(self.card.reach_px).coarsen(stride).scale(stride).clip(bounds)
+            found = self._run(pixels[:, *block.slices])
+            if scores is None:
+                scores = np.empty((len(found), *bounds.shape), np.float32)
+            scores[:, *core.slices] = found[:, *core.within(block)]
+        return np.asarray(scores)[:, *window.within(whole)]
+
+    def _run(self, pixels: Array) -> Array:
+        session = session_of(self.path, self.digest)
+        batch = np.ascontiguousarray(pixels[None])
+        return np.asarray(session.run(None, {session.get_inputs()[0].name: batch})[0][0])
+
+    def _try_out(self, inputs: int, outputs: int) -> None:
+        """Refuse a model of the wrong form, or one whose answer would depend on the chunks."""
+        stride, reach = self.card.stride_px, self.card.reach_px
+        height, cut = (ceil(side / stride) * stride for side in (32, 2 * reach + 32))
+        pixels = np.random.default_rng(0).random((inputs, height, 2 * cut), np.float32)
+        pixels[..., :stride] *= 4
+        form = f"take float32 (1, {inputs}, y, x) of any size and give (1, {outputs}, y, x)"
+        try:
+            whole, part = self._run(pixels), self._run(pixels[..., stride:])
+        except Exception as error:  # onnxruntime's errors share no narrower base.
+            raise InputError(f"The model {self.path} must {form}, but fails: {error}") from None
+        if whole.shape != (outputs, *pixels.shape[1:]):
+            raise InputError(
+                f"The model {self.path} (kind: {self.card.kind}) must {form}, but turns "
+                f"{(1, *pixels.shape)} into {(1, *whole.shape)}."
+            )
+        if not np.all(abs(whole - 0.5) <= 0.5001):
+            raise InputError(f"The model {self.path} must give 0 to 1. End it with a sigmoid.")
+        if not np.allclose(whole[..., stride + reach :], part[..., reach:], atol=1e-3):
+            raise InputError(
+                f"The model {self.path} gives another answer when the image is cut elsewhere. "
+                f"Its `reach_px` ({reach}) or `stride_px` ({stride}) is too small, or it "
+                "normalises by the whole window."
+            )

@@ -1,0 +1,81 @@
+"""The training loop."""
+
+import logging
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tqdist.raster import Array
+from tqdist.steps.networks.unet import UNet
+
+Sampler = Callable[[np.random.Generator], tuple[Array, Array]]
+"""Draws one example: its (channel, y, x) pixels, and whatever the loss compares with."""
+Loss = Callable[[Tensor, Tensor], Tensor]
+"""Turns a batch's logits and targets into one number."""
+
+WARM_SHARE, COOL_SHARE = 0.04, 0.6
+WEIGHT_DECAY = 0.02
+LOG_EVERY_S = 10
+
+logger = logging.getLogger(__name__)
+
+
+class Schedule(NamedTuple):
+    """How long and how fast to learn. About 3e-3 suits a new network, and 2e-4 a trained one."""
+
+    steps: int
+    rate: float = 3e-3
+    batch: int = 8
+    seed: int = 0
+
+    def share(self, step: int) -> float:
+        """Return the share of the rate at a step: it rises, holds, and falls to nothing."""
+        done = (step + 0.5) / self.steps
+        return min(done / WARM_SHARE, 1, (1 - done) / COOL_SHARE)
+
+
+def fit(unet: UNet, sample: Sampler, loss: Loss, schedule: Schedule) -> list[float]:
+    """Train in place, logging the progress, and return each step's loss.
+
+    The same seed gives the same weights on the same machine and number of threads.
+    """
+    rng, progress = np.random.default_rng(schedule.seed), _Progress(schedule.steps)
+    unet.to(memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+    optimiser = torch.optim.AdamW(
+        unet.parameters(), betas=(0.9, 0.99), weight_decay=WEIGHT_DECAY, fused=True
+    )
+    for step in range(schedule.steps):
+        examples = [sample(rng) for _ in range(schedule.batch)]
+        pixels, targets = (
+            torch.from_numpy(np.stack(each, dtype=np.float32))
+            for each in zip(*examples, strict=True)
+        )
+        optimiser.param_groups[0]["lr"] = schedule.rate * schedule.share(step)
+        optimiser.zero_grad()
+        error = loss(unet(pixels.contiguous(memory_format=torch.channels_last)), targets)
+        error.backward()  # type: ignore[no-untyped-call]
+        torch.nn.utils.clip_grad_norm_(unet.parameters(), 1.0)
+        optimiser.step()
+        progress.add(error.item())
+    unet.eval()
+    return progress.losses
+
+
+class _Progress:
+    def __init__(self, steps: int) -> None:
+        self.steps, self.told = steps, 0
+        self.losses: list[float] = []
+        self.started_s = self.told_s = time.monotonic()
+
+    def add(self, loss: float) -> None:
+        self.losses.append(loss)
+        done, now_s = len(self.losses), time.monotonic()
+        if done == self.steps or now_s - self.told_s > LOG_EVERY_S:
+            left_s = (now_s - self.started_s) * (self.steps - done) / done
+            mean = np.mean(self.losses[self.told :])
+            logger.info("Step %d of %d, loss %.4f, %.0f s left.", done, self.steps, mean, left_s)
+            self.told, self.told_s = done, now_s

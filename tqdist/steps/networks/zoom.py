@@ -1,0 +1,68 @@
+"""Resampling on a grid that is fixed to the image, so that every tile gets the same pixels."""
+
+from dataclasses import dataclass
+from math import ceil
+
+import numpy as np
+
+from tqdist.raster import Array, Window
+
+
+@dataclass(frozen=True)
+class Zoom:
+    """A model's grid, with `factor` pixels to each of the image's. They share a top left corner."""
+
+    factor: float = 1.0
+
+    def window(self, window: Window) -> Window:
+        """Return the model's pixels whose centres lie in a window of the image; at least one."""
+        y0, y1, x0, x1 = (ceil(edge * self.factor - 0.5) for edge in window)
+        return Window(y0, max(y1, y0 + 1), x0, max(x1, x0 + 1))
+
+    def to_image(self, position: Array) -> Array:
+        """Return positions on the model's grid in the image's pixels, centres at integers."""
+        return (position + 0.5) / self.factor - 0.5
+
+    def to_model(self, position: Array) -> Array:
+        """Return positions in the image on the model's grid."""
+        return (position + 0.5) * self.factor - 0.5
+
+    def halo_px(self, reach_px: int) -> int:
+        """Return the image's halo for resampling, looking `reach_px` around, and coming back."""
+        if self.factor == 1:
+            return reach_px
+        return ceil(reach_px / self.factor + 2 * max(1, 1 / self.factor))
+
+    def resample(self, pixels: Array, window: Window | None = None) -> Array:
+        """Return (..., y, x) pixels on the model's grid, in float32.
+
+        They cover `window` of the image, or all of it. Enlarging is linear, and shrinking
+        takes a weighted mean, so that noise falls and fine detail does not alias.
+        """
+        window = window or Window.covering(pixels.shape)
+        return _resampled(pixels, window, self.window(window), self.factor)
+
+    def restore(self, values: Array, window: Window) -> Array:
+        """Return values on the model's grid as the image's `window`, which they were made from."""
+        return _resampled(values, self.window(window), window, 1 / self.factor)
+
+
+def _resampled(pixels: Array, source: Window, target: Window, factor: float) -> Array:
+    if factor == 1:
+        return pixels.astype(np.float32, copy=False)
+    rows = _along(pixels, -2, source.y0, np.arange(target.y0, target.y1), factor)
+    return _along(rows, -1, source.x0, np.arange(target.x0, target.x1), factor)
+
+
+def _along(pixels: Array, axis: int, start: int, wanted: Array, factor: float) -> Array:
+    """Filter one axis with a triangle. Its weights depend on the place in the image alone."""
+    centres, radius = (wanted + 0.5) / factor - 0.5, max(1, 1 / factor)
+    first = np.floor(centres - radius).astype(int) + 1
+    taps = [first + offset for offset in range(ceil(2 * radius))]
+    weights = [np.maximum(radius - abs(tap - centres), 0) for tap in taps]
+    total, shape = sum(weights), (-1, 1) if axis == -2 else (-1,)
+    terms = (
+        pixels.take(tap - start, axis, mode="clip") * np.float32(weight / total).reshape(shape)
+        for tap, weight in zip(taps, weights, strict=True)
+    )
+    return np.asarray(sum(terms), np.float32)
