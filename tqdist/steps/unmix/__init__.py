@@ -1,0 +1,1 @@
+"""Spectral unmixing: from a cube of bands to one channel per fluorophore."""
