@@ -1,4 +1,4 @@
-"""The one place that reads points and polygons drawn in ImageJ, ASAP or QuPath, or typed as CSV."""
+"""The one place that reads points and polygons, drawn in a slide viewer or typed as CSV."""
 
 from tqdist.annotations.points import Points, read_points
 from tqdist.annotations.reading import file_for, read_annotations

@@ -1,25 +1,32 @@
 """ASAP's XML."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from xml.etree.ElementTree import Element
 
-import numpy as np
 import shapely
 
-from tqdist.annotations.shapes import Annotation, area
+from tqdist.annotations.shapes import Annotation, area, vertices_of
 
 
 def read_asap(root: Element) -> Iterator[Annotation]:
     """Yield each shape. A spline has straight edges, as it has when ASAP measures it."""
+    parent_of = {node.get("Name", ""): _group(node) for node in root.iter("Group")}
     for node in root.iter("Annotation"):
-        vertices = sorted(node.iter("Coordinate"), key=lambda each: int(each.get("Order", 0)))
-        # ASAP writes numbers with the decimal mark of the computer's locale.
-        xy = np.array(
-            [[float(each.attrib[axis].replace(",", ".")) for axis in "XY"] for each in vertices]
-        ).reshape(-1, 2)
-        kind, group = node.get("Type"), node.get("PartOfGroup", "None")
-        if kind in ("Dot", "PointSet"):
+        xy = vertices_of(sorted(node.iter("Coordinate"), key=lambda v: int(v.get("Order", 0))))
+        kind, group = node.get("Type"), _group(node)
+        if kind in ("Dot", "PointSet") or len(xy) < 2:
             geometry = shapely.MultiPoint(xy)
         else:
-            geometry = shapely.LineString(xy) if kind == "Measurement" else area(xy)
-        yield Annotation(geometry, "" if group == "None" else group, node.get("Name", ""))
+            geometry = shapely.LineString(xy) if kind == "Measurement" or len(xy) == 2 else area(xy)
+        yield Annotation(geometry, group, node.get("Name", ""), parents=_parents(group, parent_of))
+
+
+def _group(node: Element) -> str:
+    return "" if (group := node.get("PartOfGroup", "None")) == "None" else group
+
+
+def _parents(group: str, parent_of: Mapping[str, str]) -> tuple[str, ...]:
+    found: list[str] = []
+    while (group := parent_of.get(group, "")) and group not in found:
+        found.append(group)
+    return tuple(found)

@@ -9,7 +9,7 @@ from zipfile import ZipFile
 import shapely
 from roifile import ROI_TYPE, ImagejRoi
 
-from tqdist.annotations.shapes import Annotation, area
+from tqdist.annotations.shapes import Annotation, area, ellipse
 
 LARGEST_UNZIPPED_MB = 500
 _LINES = (ROI_TYPE.LINE, ROI_TYPE.FREELINE, ROI_TYPE.POLYLINE, ROI_TYPE.ANGLE)
@@ -58,10 +58,8 @@ def _geometry(roi: ImagejRoi) -> shapely.Geometry:
         exact = roi.subpixelrect
         x, y = (roi.xd, roi.yd) if exact else (roi.left, roi.top)
         width, height = (roi.widthd, roi.heightd) if exact else (roi.right - x, roi.bottom - y)
-        if roi.roitype == ROI_TYPE.RECT:
-            return shapely.box(x, y, x + width, y + height)
-        circle = shapely.Point(1, 1).buffer(1, quad_segs=64)
-        return shapely.transform(circle, lambda xy: xy * (width / 2, height / 2) + (x, y))
+        draw = shapely.box if roi.roitype == ROI_TYPE.RECT else ellipse
+        return draw(x, y, x + width, y + height)
     xy = roi.coordinates()
     # ImageJ puts points and lines on the centres of pixels, and areas on their corners.
     if roi.roitype == ROI_TYPE.POINT:

@@ -12,15 +12,20 @@ from shapely.errors import ShapelyError
 
 from tqdist.annotations.asap import read_asap
 from tqdist.annotations.imagej import read_cell_counter, read_rois
+from tqdist.annotations.imagescope import read_imagescope
 from tqdist.annotations.qupath import read_geojson
 from tqdist.annotations.shapes import Annotation
 from tqdist.annotations.tables import read_table
 from tqdist.errors import InputError
 
 LARGEST_FILE_MB = 500
-FORMATS = "CSV, ImageJ Cell Counter XML or ROI zip, ASAP XML or QuPath GeoJSON"
+FORMATS = "CSV, ImageJ Cell Counter XML or ROI zip, ImageScope, HALO or ASAP XML, or QuPath GeoJSON"
 
-_XML_ROOTS = {"ASAP_Annotations": read_asap, "CellCounter_Marker_File": read_cell_counter}
+_XML_ROOTS = {
+    "ASAP_Annotations": read_asap,
+    "Annotations": read_imagescope,
+    "CellCounter_Marker_File": read_cell_counter,
+}
 _DAMAGE = (ValueError, KeyError, TypeError, AttributeError, RuntimeError, struct.error)
 _BAD_ZIP = (BadZipFile, zlib.error, EOFError)
 
@@ -84,5 +89,5 @@ READERS: dict[str, Callable[[Path], Iterable[Annotation]]] = {
     **dict.fromkeys((".csv", ".tsv", ".txt", ".xlsx"), read_table),
     **dict.fromkeys((".geojson", ".json"), _read_json),
     **dict.fromkeys((".zip", ".roi"), read_rois),
-    ".xml": _read_xml,
+    **dict.fromkeys((".xml", ".annotations"), _read_xml),
 }

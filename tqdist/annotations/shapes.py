@@ -1,6 +1,8 @@
 """One drawn shape, whatever program it came from."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
+from xml.etree.ElementTree import Element
 
 import numpy as np
 import shapely
@@ -19,6 +21,23 @@ class Annotation(NamedTuple):
     name: str = ""
     image: str = ""
     rater: str = ""
+    parents: tuple[str, ...] = ()
+    """The groups that its group is part of, from the nearest."""
+
+
+def vertices_of(nodes: Iterable[Element]) -> Array:
+    """Return the `X` and `Y` of XML elements, which have the decimal mark of their computer."""
+    xy = np.array([[float(each.attrib[axis].replace(",", ".")) for axis in "XY"] for each in nodes])
+    if not np.isfinite(xy).all():
+        raise ValueError("an outline has a vertex with no position")
+    return xy.reshape(-1, 2)
+
+
+def ellipse(left: float, top: float, right: float, bottom: float) -> shapely.Geometry:
+    """Return the ellipse that fills a box."""
+    radii = (right - left) / 2, (bottom - top) / 2
+    circle = shapely.Point(1, 1).buffer(1, quad_segs=64)
+    return valid_area(shapely.transform(circle, lambda xy: xy * radii + (left, top)))
 
 
 def area(vertices: ArrayLike) -> shapely.Geometry:

@@ -1,0 +1,76 @@
+"""Real files give the areas that were worked out for them independently."""
+
+import json
+
+import pytest
+
+from tests.steps.regions.drawn import areas_of, blank
+
+FILES = [
+    "asap_camelyon_076.xml",
+    "asap_classification.xml",
+    "asap_classification_comma_DERIVED.xml",
+    "asap_detection.xml",
+    "asap_segmentation.xml",
+    "halo_holes.annotations",
+    "imagescope.xml",
+    "qupath_05_collection.geojson",
+    "qupath_list_multipolygon.json",
+    "qupath_polygon.geojson",
+    "qupath_single_feature_hole.geojson",
+]
+
+
+def expected_areas(answer):
+    if "layers" in answer:
+        return {
+            layer["name"] or f"Layer {layer['id']}": layer["positive_minus_negative_area"]
+            for layer in answer["layers"]
+            if layer["regions"]
+        }
+    areas = answer.get("group_union_area") or answer["class_union_area"]
+    return {"unclassified" if group == "None" else group: area for group, area in areas.items()}
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_real_files_give_their_known_areas(data, name):
+    answer = json.loads((data / "regions/expected.json").read_text())[name]
+    found = areas_of(data / "regions" / name, blank(300_000, 300_000))
+    assert found == pytest.approx(expected_areas(answer), abs=0.011)
+
+
+def imagescope(path, *regions):
+    text = "".join(
+        f'<Region Type="{kind}" NegativeROA="{negative}"><Vertices>'
+        + "".join(f'<Vertex X="{x}" Y="{y}"/>' for x, y in vertices)
+        + "</Vertices></Region>"
+        for kind, negative, vertices in regions
+    )
+    path.write_text(
+        f'<Annotations><Annotation Id="1" Name="cortex">{text}</Annotation></Annotations>'
+    )
+    return path
+
+
+def test_imagescope_ellipses_are_two_corners_and_rulers_have_no_area(tmp_path):
+    ellipse, ruler = ("2", 0, [("50,5", 60), ("10,5", 40)]), ("4", 0, [(0, 0), (9, 0), (9, 9)])
+    found = areas_of(imagescope(tmp_path / "a.xml", ellipse, ruler))
+    assert found == {"cortex": pytest.approx(3.14159 * 20 * 10, rel=1e-3)}
+
+
+def test_an_outline_inside_a_negative_one_is_an_island(tmp_path):
+    squares = [("1", n % 2, [(10 * n, 10 * n), (90 - 10 * n, 90 - 10 * n)]) for n in range(3)]
+    assert areas_of(imagescope(tmp_path / "a.xml", *squares)) == {"cortex": 90**2 - 70**2 + 50**2}
+
+
+def test_an_asap_group_holds_the_groups_within_it(tmp_path):
+    def square(group, side):
+        corners = [(0, 0), (side, 0), (side, side), (0, side)]
+        text = "".join(f'<Coordinate X="{x}" Y="{y}"/>' for x, y in corners)
+        return f'<Annotation Type="Polygon" PartOfGroup="{group}">{text}</Annotation>'
+
+    (file := tmp_path / "a.xml").write_text(
+        f"<ASAP_Annotations>{square('cortex', 50)}{square('arteries', 10)}"
+        '<Group Name="arteries" PartOfGroup="vessels"/></ASAP_Annotations>'
+    )
+    assert areas_of(file, exclude="vessels") == {"cortex": 2400}

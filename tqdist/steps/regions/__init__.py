@@ -1,0 +1,6 @@
+"""Regions that people drew, and the means for any later step to report on each."""
+
+from tqdist.steps.regions.areas import Areas, regions_before
+from tqdist.steps.regions.step import Regions
+
+__all__ = ["Areas", "Regions", "regions_before"]

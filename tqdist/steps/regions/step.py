@@ -1,0 +1,154 @@
+"""The `regions` step."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Self
+
+import shapely
+from pydantic import ConfigDict, Field, field_validator, model_validator
+
+from tqdist.annotations import file_for, read_annotations
+from tqdist.errors import InputError
+from tqdist.image import Image, ImageInfo
+from tqdist.location import expand_home
+from tqdist.steps.base import Earlier, Result, Step
+from tqdist.steps.regions.areas import EVERYTHING, Areas
+from tqdist.steps.regions.drawing import By, Drawing, polygons
+from tqdist.steps.regions.pieces import label_pieces
+from tqdist.tiles import Tiles
+
+MOST_REGIONS = 5_000
+PLACEHOLDER = "{image}"
+
+logger = logging.getLogger(__name__)
+
+
+class Regions(Step):
+    """Read the regions that someone drew. Later steps report on each of them."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    kind: ClassVar[str] = "regions"
+    columns: ClassVar[tuple[str, ...]] = ("region", "area_px", "area_um2", "drawn_area_px")
+
+    file: Path | None = Field(
+        None,
+        description="Outlines from ASAP, QuPath, ImageScope, HALO or ImageJ: a path in which "
+        "{image} stands for each image's name, or a folder of files named after the images. "
+        "Without it there is one region, `all`.",
+    )
+    include: tuple[str, ...] | None = Field(
+        None, min_length=1, description="Groups to report on. By default, all that are not cut out."
+    )
+    exclude: tuple[str, ...] = Field((), description="Groups to cut out of every region.")
+    bands_um: dict[str, Annotated[float, Field(gt=0, le=100_000)]] = Field(
+        {}, description="Widths to leave out around groups, such as {capsule: 400}."
+    )
+    by: By = Field(
+        "group", description="Whether a region is each `group`, each `outline`, or `all` as one."
+    )
+
+    @field_validator("include", "exclude", mode="before")
+    @classmethod
+    def _one_or_many(cls, groups: Any) -> Any:
+        return [groups] if isinstance(groups, str | int) else groups
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.file is None and self._named:
+            raise ValueError(f"{self._named[0]!r} is a group of a file. Set `file` too.")
+        excluded = {group.casefold() for group in self.exclude}
+        if both := [group for group in self.include or () if group.casefold() in excluded]:
+            raise ValueError(f"{both[0]!r} is in both `include` and `exclude`. Keep one.")
+        return self
+
+    def check(self, info: ImageInfo) -> None:
+        """Refuse an image whose file is missing or unreadable, or lacks the groups."""
+        super().check(info)
+        if self.bands_um:
+            info.require_pixel_size_um("a band's width")
+        for file in self.files(info):
+            self._absent(Drawing(file, read_annotations(file)))
+
+    def files(self, info: ImageInfo) -> Sequence[Path]:
+        """List this image's file. A missing one is an error, and never means the whole slide."""
+        if self.file is None:
+            return []
+        place = Path(str(expand_home(self.file)).replace(PLACEHOLDER, info.name))
+        if place.exists() and (file := file_for(place, info.name)):
+            return [file]
+        missing = f"no file in {place} is named after it" if place.exists() else f"no {place}"
+        raise InputError(
+            f"{info.name} has no regions: {missing}. Draw them, or correct {self.name}.file."
+        )
+
+    def measure(self, image: Image, results: Mapping[str, Earlier], tiles: Tiles) -> Result:
+        """Cut the regions to the image, then label their pieces and measure them."""
+        info, frame = image.info, shapely.box(0, 0, image.info.shape.x, image.info.shape.y)
+        drawn = self._outlines(info, frame) if self.file else {}
+        seen = {name: polygons(outline & frame) for name, outline in drawn.items()}
+        areas = Areas.within(seen, info, tiles) if drawn else Areas.of({}, info, tiles)
+        labels, objects = label_pieces(seen, info, tiles.mask)
+        rows = (
+            (name, area_px, area_px * info.pixel_area_um2, drawn.get(name, frame).area)
+            for name, area_px in zip(areas.names, areas.area_px, strict=True)
+        )
+        return Result(
+            totals=[dict(zip(self.columns, row, strict=True)) for row in rows],
+            objects=objects,
+            labels=labels if drawn else None,
+            fitted={"regions": areas.names, "drawn": bool(drawn)},
+        )
+
+    @property
+    def _named(self) -> list[str]:
+        return [*(self.include or ()), *self.exclude, *self.bands_um]
+
+    def _absent(self, drawing: Drawing) -> list[str]:
+        """Return the named groups that a file lacks. Only a file of one image may lack any."""
+        is_shared = self.file is not None and expand_home(self.file) == drawing.file
+        return drawing.absent(self._named, may_lack=not is_shared)
+
+    def _outlines(self, info: ImageInfo, frame: shapely.Geometry) -> dict[str, shapely.Geometry]:
+        (file,) = self.files(info)
+        drawing = Drawing(file, read_annotations(file))
+        if absent := self._absent(drawing):
+            logger.warning("%s has nothing drawn for: %s.", file, ", ".join(absent))
+        included = {group.casefold() for group in self.include or ()}
+        cut = [*self.exclude, *(each for each in self.bands_um if each.casefold() not in included)]
+        left_out = drawing.left_out(cut, self.bands_um, info)
+        regions = drawing.regions(self.include, cut, self.by)
+        if not regions and self.include is None and left_out.area:
+            regions = {EVERYTHING: frame}
+        self._refuse_unusable(regions, drawing, info, frame)
+        return {name: polygons(outline - left_out) for name, outline in regions.items()}
+
+    def _refuse_unusable(
+        self,
+        regions: Mapping[str, shapely.Geometry],
+        drawing: Drawing,
+        info: ImageInfo,
+        frame: shapely.Geometry,
+    ) -> None:
+        if not regions:
+            wanted = " or ".join(self.include or ["any group"])
+            raise InputError(
+                f"{drawing.file} has no closed outline of {wanted}. "
+                f"Its groups are: {', '.join(drawing.groups) or 'none'}."
+            )
+        if len(regions) > MOST_REGIONS:
+            raise InputError(
+                f"{drawing.file} makes {len(regions):,} regions, and the limit is "
+                f"{MOST_REGIONS:,}. Name some in {self.name}.include."
+            )
+        share = sum((each & frame).area for each in regions.values()) / sum(
+            each.area for each in regions.values()
+        )
+        size = f"{info.name} ({info.shape.y} × {info.shape.x} px)"
+        if not share:
+            raise InputError(
+                f"The outlines in {drawing.file} miss {size}. Draw them on it at full resolution."
+            )
+        if share < 0.9:
+            logger.warning("%.0f%% of %s lies outside %s.", 100 - 100 * share, drawing.file, size)
