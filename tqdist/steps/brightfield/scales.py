@@ -1,0 +1,97 @@
+"""Which counts of a slide mean no dye, and which mean a well-stained cell.
+
+A percentile of the pixels would turn a blank channel's noise brown, and would miss rare cells.
+So the slide is cut into squares of a few cells each, and the scale is set by the squares that
+stand clear of the noise and of the tissue's own glow.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from tqdist.raster import Array, Raster
+from tqdist.tiles import Tile, Tiles
+
+BIN_UM = 1.0
+SQUARE_BINS = 16
+LEAST_SPAN_IN_NOISES = 16
+LEAST_SPAN_IN_GLOWS = 5
+_FLOOR, _QUARTILE, _PEAK, _NOISE = range(4)
+_RANKS = [SQUARE_BINS**2 // 20, SQUARE_BINS**2 // 4, -5]
+
+
+class Scale(NamedTuple):
+    """A channel's background, and how far above it a well-stained cell lies, in counts."""
+
+    background: float
+    span: float
+
+    def apply(self, counts: Array) -> Array:
+        """Return float32 shares of the span, from 0 up. A pixel that is not a number is 0."""
+        shares = (counts.astype(np.float32) - np.float32(self.background)) / np.float32(self.span)
+        return np.asarray(np.fmin(np.fmax(shares, 0), 10))
+
+
+def fit_scales(tiles: Tiles, planes: Raster, pixel_size_um: float | None) -> list[Scale]:
+    """Return the scales of (channel, y, x) planes: a nuclear stain, and then markers."""
+    bin_px = max(round(BIN_UM / pixel_size_um), 1) if pixel_size_um else 2
+    kernel = partial(_owned_squares, bin_px)
+    found = list(tiles.gather(kernel, planes, halo_px=bin_px * SQUARE_BINS))
+    if not found:
+        return [Scale(0, 1)] * planes.shape[0]
+    nuclear, *markers = np.concatenate(found, axis=-1)
+    contrast = nuclear[_PEAK] - nuclear[_FLOOR]
+    tissue = contrast >= 0.25 * np.quantile(contrast, 0.995)
+    imaged = nuclear[_FLOOR] != 0  # The gaps between stitched tiles are darker than any glass.
+    imaged |= not imaged.any()
+    least_noise = 1e-12 if planes.dtype.kind == "f" else 0.4
+    return [
+        _nuclear_scale(nuclear[:, tissue], least_noise),
+        *(_marker_scale(each[:, tissue], each[:, imaged], least_noise) for each in markers),
+    ]
+
+
+def _nuclear_scale(tissue: Array, least_noise: float) -> Scale:
+    background = float(np.quantile(tissue[_FLOOR], 0.25))
+    noise = max(np.quantile(tissue[_NOISE], 0.25), least_noise)
+    return Scale(background, float(max(np.quantile(tissue[_PEAK], 0.75) - background, 8 * noise)))
+
+
+def _marker_scale(tissue: Array, imaged: Array, least_noise: float) -> Scale:
+    background = float(np.median(tissue[_QUARTILE]))
+    noise = max(np.quantile(tissue[_NOISE], 0.25), least_noise)
+    glow = background - np.quantile(imaged[_FLOOR], 0.01)
+    least = max(LEAST_SPAN_IN_NOISES * noise, LEAST_SPAN_IN_GLOWS * glow)
+    heights = tissue[_PEAK] - background
+    # Where a few squares are far brighter than the rest, the rest hold unspecific stain.
+    clear = heights[heights > max(least / 2, np.quantile(heights, 0.999, method="lower") / 4)]
+    return Scale(background, float(max(least, np.quantile(clear, 0.75) if len(clear) else 0)))
+
+
+def _owned_squares(bin_px: int, tile: Tile, planes: Array) -> Array | None:
+    """Return (channel, figure, square) for the squares whose first pixel the tile owns."""
+    side = bin_px * SQUARE_BINS
+    y0, y1, x0, x1 = (-(-edge // side) * side for edge in tile.core)
+    top, left = y0 - tile.padded.y0, x0 - tile.padded.x0
+    cut = slice(top, top + y1 - y0), slice(left, left + x1 - x0)
+    counted = tile.inside()[cut][::side, ::side].ravel()
+    if not counted.any():
+        return None
+    return np.stack([_squares(plane[cut], bin_px)[:, counted] for plane in planes])
+
+
+def _squares(plane: Array, bin_px: int) -> Array:
+    """Return each square's floor, lower quartile and peak over its bins, and its pixel noise."""
+    side = bin_px * SQUARE_BINS
+    counts = np.nan_to_num(plane.astype(np.float32), copy=False, posinf=0, neginf=0)
+    counts = np.pad(counts, [(0, -length % side) for length in plane.shape], "symmetric")
+    squares = counts.reshape(-1, side, counts.shape[1] // side, side).swapaxes(1, 2)
+    squares = squares.reshape(-1, side, side)
+    rows = sum(squares[:, start::bin_px] for start in range(bin_px))
+    bins = sum(np.asarray(rows)[..., start::bin_px] for start in range(bin_px))
+    levels = np.sort(np.reshape(bins, (len(squares), -1)))[:, _RANKS] / bin_px**2
+    # Opposite corners of 2 × 2 pixels cancel slopes and edges, and leave twice the noise.
+    a, b, c, d = (squares[:, y::2, x::2] for y in (0, 1) for x in (0, 1))
+    twists = np.sort(abs(a - b - c + d).reshape(len(squares), -1))
+    return np.vstack([levels.T, twists[:, twists.shape[1] * 68 // 100] / 2])

@@ -1,0 +1,57 @@
+"""What a detector looks at: the optical density of H-DAB, be it real or rendered."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tqdist.image import Image
+from tqdist.raster import Array, Raster
+from tqdist.steps.brightfield.rendering import render
+from tqdist.steps.brightfield.scales import Scale, fit_scales
+from tqdist.steps.brightfield.stains import optical_density
+from tqdist.tiles import Tiles
+from tqdist.tiles.histograms import histograms
+
+View = Callable[[Array], Array]
+"""Turns any window of the planes into one marker's (3, y, x) density of red, green and blue."""
+
+_DENSITIES = optical_density(np.arange(256))
+
+
+class Views(NamedTuple):
+    """The planes to read, a view of them for each marker, and the scales found on the way."""
+
+    planes: Raster
+    each: Sequence[View]
+    fitted: dict[str, Any]
+
+
+def of_brightfield(image: Image, tiles: Tiles) -> Views:
+    """Return the one view of a colour image. Beyond 8 bits, its brightest pixels count as white."""
+    planes = image.channels()
+    if planes.dtype == np.uint8:
+        return Views(planes, [_DENSITIES.take], {"white": 255})
+    brightest = max(each.quantile(0.999) for each in histograms(tiles.everywhere, planes))
+    white = brightest if brightest > 0 else 1.0
+    return Views(planes, [partial(_measured, white)], {"white": white})
+
+
+def of_fluorescence(image: Image, tiles: Tiles, nuclear: int, markers: Sequence[int]) -> Views:
+    """Return each marker's view, as the `brightfield` step renders it."""
+    channels = [nuclear, *markers]
+    planes = image.channels(channels)
+    scales = fit_scales(tiles, planes, image.info.pixel_size_um.x)
+    views = [partial(_rendered, scales, plane) for plane in range(1, len(channels))]
+    names = map(image.info.channel_name, channels)
+    fitted = {name: scale._asdict() for name, scale in zip(names, scales, strict=True)}
+    return Views(planes, views, {"scales": fitted})
+
+
+def _measured(white: float, rgb: Array) -> Array:
+    return optical_density(np.nan_to_num(rgb, nan=white), white)
+
+
+def _rendered(scales: Sequence[Scale], plane: int, planes: Array) -> Array:
+    return _DENSITIES.take(render(scales[0], scales[plane], planes[[0, plane]]))
