@@ -15,11 +15,12 @@ from tqdist.errors import NotFoundError, suggest
 from tqdist.image import Image, ImageInfo, with_coordinates
 from tqdist.location import Location
 from tqdist.raster import Array, Enlarged, Raster, Window
-from tqdist.runner.measuring import _Flat
-from tqdist.runner.results import _named, _placed, _plain
+from tqdist.runner.measuring import FlatSource
+from tqdist.runner.results import named, plain, with_place
 from tqdist.runner.stages import Stage, stages_of
 from tqdist.steps import Result, Step, Tables
 from tqdist.steps.base import mask_of
+from tqdist.store import display
 from tqdist.store.arrays import StoredArray, StoredPlanes
 from tqdist.store.records import IMAGE, ImageRecord
 from tqdist.tiles import Tiles
@@ -50,10 +51,10 @@ class Measured:
     @cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
         """The object table and any others, with the names and columns that a store gives them."""
-        named = _named(self.step.name, self.result.objects, self.result.more_tables)
+        tables = named(self.step.name, self.result.objects, self.result.more_tables)
         return {
-            name: _placed(table, self.source.info).reset_index(drop=True)
-            for name, table in named.items()
+            name: with_place(table, self.source.info).reset_index(drop=True)
+            for name, table in tables.items()
         }
 
     @property
@@ -74,13 +75,13 @@ class Measured:
     @property
     def fitted(self) -> Mapping[str, Any]:
         """Values found on the way, such as thresholds."""
-        return dict(_plain(dict(self.result.fitted)))
+        return dict(plain(dict(self.result.fitted)))
 
     @cached_property
     def summary(self) -> pd.DataFrame:
         """The stack's table, for a stack of this one image."""
         name = self.source.info.name
-        rows = [{"image": name, **_plain(dict(row))} for row in self.result.totals]
+        rows = [{"image": name, **plain(dict(row))} for row in self.result.totals]
         if not rows:
             return pd.DataFrame(columns=["image", *self.step.columns])
         tables = Tables(pd.DataFrame(rows), [name], lambda _: self.tables[self.step.name])
@@ -95,6 +96,18 @@ class Measurements(Mapping[str, Measured]):
 
     def __repr__(self) -> str:
         return f"<Measurements of {self.info.name}: {', '.join(self)}>"
+
+    def _repr_html_(self) -> str:
+        totals = (
+            (name, display.values_text(row))
+            for name, each in self.items()
+            for row in each.summary.drop(columns="image").round(3).to_dict("records")
+        )
+        rows = list(totals)
+        grid = display.grid(("step", "totals"), rows, len(rows))
+        return display.panel(
+            f"Measurements of {self.info.name}", display.image_facts(self.info), grid
+        )
 
     def __getitem__(self, name: str) -> Measured:
         return self._pick("step", name, self._steps)
@@ -118,7 +131,7 @@ class Measurements(Mapping[str, Measured]):
         """Return a label image as a lazy (y, x) xarray, in which 0 is the background."""
         rasters: dict[str, Raster] = {}
         for step, each in self.items():
-            rasters |= _named(step, each.labels, each.more_labels)
+            rasters |= named(step, each.labels, each.more_labels)
         return _as_xarray(self._pick("label image", name, rasters), self.info)
 
     def derived(self, name: str | None = None) -> Image:
@@ -154,7 +167,9 @@ def measure_image(recipe: Sequence[Step], image: Image, tiles: Tiles | None = No
             masks[stage.name] = mask_of(result)
         result = _kept(result, stage.name, stages, tiles)
         if stage.derived and result.derived:
-            images[stage.name] = with_all_levels(Image(stage.derived, (_Flat(result.derived),)))
+            images[stage.name] = with_all_levels(
+                Image(stage.derived, (FlatSource(result.derived),))
+            )
         found[stage.name] = Measured(stage.step, source, result, images.get(stage.name))
     return Measurements(image.info, found)
 
@@ -190,6 +205,6 @@ class _OnePlane(Raster):
 
 
 def _as_xarray(labels: Raster, info: ImageInfo) -> "xr.DataArray":
-    source = _Flat(_OnePlane(labels))
+    source = FlatSource(_OnePlane(labels))
     flat = info.model_copy(update={"shape": source.shape, "channels": info.channels[:1]})
     return with_coordinates(Image(flat, (source,)).pixels().data[0], "yx", info, 0)

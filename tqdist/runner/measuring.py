@@ -100,7 +100,7 @@ class Measurement:
         image = self._stored.image() if source == IMAGE else self._stored.derived(source)
         if self.record.first_level:
             derived = None if source == IMAGE else self._in_full(source).derived
-            full = _Flat(derived) if derived else scan_pixels(self.job, self.record)
+            full = FlatSource(derived) if derived else scan_pixels(self.job, self.record)
             image = replace(image, levels=(full, *image.levels[1:]))
         return with_all_levels(image)
 
@@ -155,7 +155,7 @@ class _EarlierResult:
         return self.measurement.record.results[self.step].fitted
 
 
-class _Flat(Source):
+class FlatSource(Source):
     """A (channel, y, x) raster as an image's full resolution."""
 
     def __init__(self, raster: Raster) -> None:

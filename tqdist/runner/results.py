@@ -27,17 +27,17 @@ def stage_result(
 ) -> ResultRecord:
     """Compute a result's lazy outputs into a folder that is laid out like its image."""
     name, info = stage.name, image.info
-    labels = _named(name, result.labels, result.more_labels)
+    labels = named(name, result.labels, result.more_labels)
     for each, raster in labels.items():
         pyramids.write_labels(folder / f"labels/{each}", info, raster, image.levels, tiles)
     if stage.derived and (pixels := result.derived):
         group, count = folder / f"derived/{name}", stage.derived.shape.c
         pyramids.write_image(group, stage.derived, lambda *_: pixels, count, image.levels, tiles)
-    tables = _named(name, result.objects, result.more_tables)
+    tables = named(name, result.objects, result.more_tables)
     for each, table in tables.items():
         is_one_row_per_label = each in labels and "label" in table and table["label"].is_unique
         labelled = each if is_one_row_per_label else None
-        write_table(folder / f"tables/{each}", _placed(table, info), labelled)
+        write_table(folder / f"tables/{each}", with_place(table, info), labelled)
     return ResultRecord(
         kind=stage.step.kind,
         key=stage.key,
@@ -46,8 +46,8 @@ def stage_result(
         parameters=stage.step.model_dump(mode="json", exclude=set(stage.step.summary_only)),
         inputs=stage.inputs,
         files=stage.files,
-        fitted=_plain(dict(result.fitted)),
-        totals=_plain([dict(row) for row in result.totals]),
+        fitted=plain(dict(result.fitted)),
+        totals=plain([dict(row) for row in result.totals]),
         labels=list(labels),
         tables=list(tables),
         derived=stage.derived,
@@ -55,12 +55,12 @@ def stage_result(
     )
 
 
-def _named(step: str, main: T | None, more: Mapping[str, T]) -> dict[str, T]:
+def named(step: str, main: T | None, more: Mapping[str, T]) -> dict[str, T]:
     own = {} if main is None else {step: main}
     return own | {f"{step}.{key}": value for key, value in more.items()}
 
 
-def _placed(table: pd.DataFrame, info: ImageInfo) -> pd.DataFrame:
+def with_place(table: pd.DataFrame, info: ImageInfo) -> pd.DataFrame:
     """Add the image's name, and positions in µm where the pixel size is known."""
     placed = table.drop(columns=["image", "y_um", "x_um"], errors="ignore")
     placed.insert(0, "image", pd.Series(info.name, table.index, dtype="str"))
@@ -72,6 +72,6 @@ def _placed(table: pd.DataFrame, info: ImageInfo) -> pd.DataFrame:
     return placed
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """Return NumPy numbers and arrays as Python's."""
     return to_jsonable_python(value, fallback=lambda each: np.asarray(each).tolist())
