@@ -1,0 +1,86 @@
+"""The `distances` step."""
+
+from collections.abc import Mapping, Sequence
+from numbers import Real
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+from pydantic import Field, field_validator
+
+from tqdist.errors import RequestError
+from tqdist.image import Image, ImageInfo
+from tqdist.steps import papers
+from tqdist.steps.base import Earlier, Result, Step
+from tqdist.steps.distances.labels import Labels
+from tqdist.steps.distances.neighbours import COLUMNS, survey
+from tqdist.steps.phenotypes.step import Phenotypes, markers_sought
+from tqdist.steps.phenotypes.usual import short_names
+from tqdist.steps.regions import Areas, regions_before
+from tqdist.tiles import Tiles
+
+LARGEST_RADIUS_UM = 2000
+
+
+class Distances(Step):
+    """Measure how near each phenotype's cells are to each other's, within each region."""
+
+    kind: ClassVar[str] = "distances"
+    citation: ClassVar[str] = papers.MULTIPLEX
+    columns: ClassVar[tuple[str, ...]] = ("region", *COLUMNS)
+
+    of: tuple[str, ...] | None = Field(
+        None, min_length=1, description="Phenotypes to measure from. By default, all."
+    )
+    to: tuple[str, ...] | None = Field(
+        None, min_length=1, description="Phenotypes to measure to. By default, all."
+    )
+    radius_um: tuple[Annotated[float, Field(gt=0, le=LARGEST_RADIUS_UM)], ...] = Field(
+        (25.0,),
+        min_length=1,
+        max_length=50,
+        description="One radius or several. Neighbours at most this far away are counted.",
+    )
+
+    @field_validator("of", "to", "radius_um", mode="before")
+    @classmethod
+    def _one_or_many(cls, given: Any) -> Any:
+        return [given] if isinstance(given, str | Real) else given
+
+    def check_after(self, earlier: Sequence[tuple[Step, ImageInfo]]) -> None:
+        """Refuse a phenotype that is neither named earlier nor made of detected markers."""
+        markers = markers_sought(earlier)
+        for step in [step for step, _ in earlier if isinstance(step, Phenotypes)][-1:]:
+            names, _ = step.definitions(markers)
+            no_cells = Labels(np.empty(0, int), [], [], list(names), markers)
+            no_cells.select([*(self.of or ()), *(self.to or ())])
+
+    def needs(self, earlier: Sequence[Step]) -> Sequence[str]:
+        """Name the latest `phenotypes` step, and the regions that it counted in."""
+        for index, step in reversed(list(enumerate(earlier))):
+            if step.kind == "phenotypes":
+                return [step.name, *regions_before(earlier[:index])]
+        raise RequestError(f"{self.name} is between phenotypes. Put a `phenotypes` step before it.")
+
+    def measure(self, image: Image, results: Mapping[str, Earlier], tiles: Tiles) -> Result:
+        """Measure each region alone. A cell's own row is that of its smallest region."""
+        (found,) = (result for result in results.values() if result.kind == "phenotypes")
+        cells, size = found.objects, image.info.pixel_size_um
+        assert cells is not None
+        markers = list(short_names(found.fitted["markers"]).values())
+        labels = Labels.of_step(cells, found.fitted["phenotypes"], markers)
+        sides = labels.select(self.of), labels.select(self.to)
+        points_um = cells[["y_px", "x_px"]].to_numpy(float) * np.array([size.y, size.x])
+        areas = Areas.of(results, image.info, tiles)
+        zones = areas.zones_at(cells["y_px"], cells["x_px"])
+        totals, nearest_um = [], {name: np.full(len(cells), np.nan) for name in sides[1]}
+        for region, has_zone in zip(areas.names, areas.members.T, strict=True):
+            members = np.flatnonzero(has_zone[zones])
+            of, to = ({name: mask[members] for name, mask in side.items()} for side in sides)
+            rows, here_um = survey(points_um[members], of, to, self.radius_um)
+            totals += [{"region": region, **row} for row in rows]
+            own = (cells["region"].iloc[members] == region).to_numpy(bool)
+            for name, distance_um in here_um.items():
+                nearest_um[name][members[own]] = distance_um[own]
+        objects = cells[["label", "y_px", "x_px", "phenotype", "region"]]
+        columns = {f"to_{name}_um": each for name, each in nearest_um.items()}
+        return Result(totals=totals, objects=objects.assign(**columns))

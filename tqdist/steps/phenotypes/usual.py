@@ -1,0 +1,51 @@
+"""The phenotypes and ratios that are reported when a recipe names none."""
+
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+
+from tqdist.errors import InputError
+from tqdist.steps.cells.markers import usual_marker
+from tqdist.steps.phenotypes.notation import Phenotype, parse
+
+COMBINATIONS = (
+    "CD3+CD4+",
+    "CD3+CD8+",
+    "CD3+CD8-",
+    "CD3+FOXP3+",
+    "CD4+FOXP3+",
+    "CD4+Tbet+",
+    "CD4+GATA3+",
+    "CD4+RORgt+",
+    "CD4+BCL6+",
+    "CD8+Ki67+",
+    "CD20+BCL6+",
+    "CD68+CD163+",
+    "CD68+CD206+",
+)
+RATIOS = (("CD3+CD8-", "CD3+CD8+"), ("CD4+", "CD8+"))
+
+
+def usual_phenotypes(markers: Collection[str]) -> dict[str, Phenotype]:
+    """Return each marker alone, then the usual combinations that the panel allows."""
+    alone = {f"{name}+": Phenotype((marker,)) for marker, name in short_names(markers).items()}
+    return alone | dict(_possible(markers))
+
+
+def usual_ratios(phenotypes: Collection[str]) -> list[str]:
+    """Return the usual ratios between some phenotypes."""
+    return ["/".join(pair) for pair in RATIOS if all(side in phenotypes for side in pair)]
+
+
+def short_names(markers: Collection[str]) -> dict[str, str]:
+    """Return `CD3` for a marker called `CD3 (Opal 520)`, unless another would be so called too."""
+    usual = [usual_marker(marker) for marker in markers]
+    return {
+        marker: name if name and usual.count(name) == 1 else marker
+        for marker, name in zip(markers, usual, strict=True)
+    }
+
+
+def _possible(markers: Collection[str]) -> Iterator[tuple[str, Phenotype]]:
+    for text in COMBINATIONS:
+        with suppress(InputError):
+            yield text, parse(text, markers)
