@@ -1,15 +1,22 @@
 """What a run leaves in the Prefect UI. Users' text stays text."""
 
 import json
+import logging
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from shlex import quote
 
 from prefect.artifacts import create_markdown_artifact
 
+from tqdist.location import S3, Location
 from tqdist.report.summary import summary_lines
 from tqdist.runner.run import Outcome
+from tqdist.store.archive import open_archive
+from tqdist.store.stack import Stack
 
 MOST_ROWS = 200
+
+logger = logging.getLogger("tqdist.flows")
 
 
 def slug(name: str) -> str:
@@ -20,7 +27,11 @@ def slug(name: str) -> str:
 def as_text(value: object) -> str:
     """Return a value in a form that Markdown shows as it is."""
     text = f"{value:.4g}" if isinstance(value, float) else "" if value is None else str(value)
-    return re.sub(r"[\\`*_\[\]<>|&#!~:@]", r"\\\g<0>", " ".join(text.split()))
+    return re.sub(
+        r"[\\`*_\[\]<>|&#!~:@$]|^[-+=]|(?<=\d)[.)](?= )|(?<=www)\.",
+        r"\\\g<0>",
+        " ".join(text.split()),
+    )
 
 
 def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -32,10 +43,38 @@ def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> s
     return "\n".join(f"| {line} |" for line in lines) + more
 
 
-def publish_summary(outcome: Outcome, steps: Sequence[str]) -> None:
+def leave_stack_report(stack: Stack) -> str:
+    """Write a stack's report beside its store, and return a sentence that says where."""
+    from tqdist.report.document import report_name, stack_page
+
+    store = stack.location
+    folder = store if isinstance(store, S3) and not store.key else store.parent
+    return _leave(folder / report_name(store), lambda: stack_page(stack), store)
+
+
+def leave_archive_report(stores: Location) -> str:
+    """Write an archive's overview, from its index alone, and return a sentence that says where."""
+    from tqdist.report.document import archive_page
+
+    return _leave(stores / "report.html", lambda: archive_page(open_archive(stores), 0), stores)
+
+
+def _leave(file: Location, page: Callable[[], bytes], subject: Location) -> str:
+    from tqdist.report.html import require_writable
+
+    try:
+        require_writable(file, is_asked_for=False)
+        file.write(page())
+    except Exception as error:  # The results are stored, and a report must not fail their run.
+        logger.debug("The report failed.", exc_info=error)
+        return f"No report was written ({error}). To make one: tqdist report {quote(subject.url)}"
+    return f"The report is {file}"
+
+
+def publish_summary(outcome: Outcome, steps: Sequence[str], report: str) -> None:
     """Show the run's summary: failures first, then worklists, then each step's table."""
     stack = outcome.stack
-    parts = [as_text(line) for line in summary_lines(outcome)]
+    parts = [as_text(line) for line in (*summary_lines(outcome), report)]
     if outcome.failures:
         rows = [(each.scan.name, each.step, each.cause) for each in outcome.failures]
         parts += ["## Failed", markdown_table(("scan", "step", "cause"), rows)]

@@ -28,7 +28,7 @@ from tqdist.runner.serve.commands import SERVED_CLUSTER
 from tqdist.scans.web import locate
 from tqdist.store.records import Failure
 
-from .artifacts import publish_summary, slug
+from .artifacts import leave_stack_report, publish_summary, slug
 from .dead_runs import end_children, watch_heartbeats
 from .endings import ended_by, stop_if_cancelled
 from .telemetry import WATCHED_TAG
@@ -154,11 +154,12 @@ def _carry_out(asked: Callable[[], Request]) -> State[Any]:
 
 
 def show_outcome(request: Request, outcome: Outcome) -> None:
-    """Put a stack's summary in the running flow's log and artifacts."""
-    for line in summary_lines(outcome):
+    """Write a stack's report, and put its summary in the running flow's log and artifacts."""
+    report = leave_stack_report(outcome.stack)
+    for line in (*summary_lines(outcome), report):
         get_run_logger().info("%s", line)
     with suppress(httpx.HTTPError):
-        publish_summary(outcome, [step.name for step in request.recipe])
+        publish_summary(outcome, [step.name for step in request.recipe], report)
 
 
 def start_flow(recipe: str | None, request: Request, settings: Mapping[str, Any]) -> None:

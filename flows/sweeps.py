@@ -20,7 +20,7 @@ from tqdist.runner.sweep.service import Service
 from tqdist.runner.sweep.sweeping import SweepWatcher, sweep
 from tqdist.runner.sweep.visits import Visit
 
-from .artifacts import as_text, markdown_table, slug
+from .artifacts import as_text, leave_archive_report, markdown_table, slug
 from .dead_runs import end_children, watch_heartbeats
 from .endings import ended_by, stop_if_cancelled
 from .stacks import FlowWatcher, call_flow, served, show_outcome
@@ -79,18 +79,19 @@ def sweep_archive(service: str, retry_failed: bool = False) -> State[Any]:
     try:
         archive = Service(service)
         report = sweep(archive, _StackRuns(), served(Options(retry_failed=retry_failed)))
-        for line in report.lines():
+        where = leave_archive_report(archive.stores)
+        for line in (*report.lines(), where):
             get_run_logger().info("%s", line)
         with suppress(httpx.HTTPError):
-            _publish(report, archive)
+            _publish(report, archive, where)
         report.raise_failures()
     except (TqdistError, OSError) as error:
         return ended_by(error)
     return Completed(message=report.summary)
 
 
-def _publish(report: Report, service: Service) -> None:
-    parts = [as_text(report.summary)]
+def _publish(report: Report, service: Service, where: str) -> None:
+    parts = [as_text(report.summary), as_text(where)]
     if report.troubles:
         rows = [("new" if each.is_new else "known", *each[:4]) for each in report.troubles]
         parts += ["## Failures", markdown_table(("", "stack", "scan", "step", "cause"), rows)]

@@ -21,20 +21,22 @@ def demo(
         "tqdist-demo"
     ),
 ) -> None:
-    """Run every built-in recipe on small simulated scans."""
-    from tqdist.report.plots import plot_step, save_figure
+    """Run every built-in recipe on small simulated scans, and write one report."""
+    from tqdist.report.document import archive_page
     from tqdist.steps.fish.simulate import DEMO_SECTION, simulate_fields
     from tqdist.steps.foci.phantom import write_phantoms
     from tqdist.steps.focus.simulate import simulate_series
-    from tqdist.store.stack import open_stack
+    from tqdist.store.archive import open_archive
 
     _claim(folder)
     _study(folder, "focus", simulate_series)
-    save_figure(plot_step(open_stack(folder / "focus.zarr"), "focus"), folder / "focus.png")
     _study(folder, "autofluorescence", _simulate_tissue)
     _study(folder, "fish", simulate_fields, {"fish.thickness_um": DEMO_SECTION.thickness_um})
     _study(folder, "foci", partial(write_phantoms, seeds=[1000]))  # The model has seen lower seeds.
-    logger.info("\nThe tables and the focus curve are in %s.", folder)
+    report = folder / "report.html"
+    logger.info("\n$ tqdist report %s -o %s", folder, report)
+    report.write_bytes(archive_page(open_archive(folder)))
+    logger.info("Open %s in a browser. The tables are beside it, as CSV.", report)
 
 
 def _simulate_tissue(scans: Path) -> None:

@@ -1,1 +1,1 @@
-"""Plots and exports, made from what a store holds."""
+"""Pages, plots and exports, made from what a store holds."""

@@ -1,32 +1,74 @@
-"""Picks a step's plot, and saves it."""
+"""Picks a step's plots, and saves them."""
 
+from collections.abc import Iterator
 from pathlib import Path
-
-from matplotlib.figure import Figure
+from typing import TYPE_CHECKING, cast
 
 from tqdist.errors import RequestError, suggest
+from tqdist.report import paper_charts
+from tqdist.report.charts import measure_charts
 from tqdist.report.export import format_of
+from tqdist.report.findings import Finding, findings_of, source_of, spread
 from tqdist.report.focus import focus_curve, focus_map
+from tqdist.store.records import IMAGE
 from tqdist.store.stack import Stack
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+MOST_K_CURVES = 12
 
 _SUFFIXES = (".png", ".svg", ".pdf")
 
 
-def plot_step(stack: Stack, step: str, image: str | None = None) -> Figure:
-    """Return a `focus` step's curve over the stack, or its map of one image."""
-    plotted = [name for name, record in stack.catalog.tables.items() if record.kind == "focus"]
-    if step not in plotted:
-        raise RequestError(f"There is no plot for {step!r}. {suggest(step, plotted)}")
+def figures_of(finding: Finding, title: str) -> Iterator["Figure"]:
+    """Yield a step's plots, the one from its paper first. Any other step gets general ones."""
+    if finding.kind == "focus" and len(finding.table):
+        yield focus_curve(finding.table, title)
+    else:
+        yield from (cast("Figure", axes.figure) for axes in _charts(finding))
+
+
+def _charts(finding: Finding) -> Iterator["Axes"]:
+    table = finding.table
+    if finding.kind == "fish" and len(table):
+        yield paper_charts.copy_number_chart(table)
+    elif finding.kind == "autofluorescence":
+        images = spread(finding.images, MOST_K_CURVES)
+        yield from paper_charts.k_charts(
+            [finding.stack[image].objects(f"{finding.name}.k_curve") for image in images]
+        )
+        if len(objects := finding.sample(["correlation", "autofluorescent"])):
+            yield paper_charts.correlation_chart(objects)
+    elif finding.has_sized_objects:
+        yield from paper_charts.size_charts(finding.sample(["area_px", "area_um2", "brightness"]))
+    if len(table) > 1 and finding.kind not in ("fish", "project"):
+        yield from measure_charts(table)
+
+
+def plot_step(stack: Stack, step: str, image: str | None = None) -> "Figure":
+    """Return a step's main plot, or a `focus` step's map of one image."""
+    findings = {finding.name: finding for finding in findings_of(stack)}
     if image is None:
-        return focus_curve(stack.table(step), stack.location.name)
+        stack.table(step)  # This says why, if the step is unknown or out of date.
+        if step in findings and (
+            figure := next(figures_of(findings[step], stack.location.name), 0)
+        ):
+            return cast("Figure", figure)
+        raise RequestError(f"{step} has nothing to plot. See its table with `tqdist table`.")
+    mapped = [name for name, finding in findings.items() if finding.kind == "focus"]
+    if step not in mapped:
+        raise RequestError(
+            f"Only a focus step has a map, and {step!r} is none. {suggest(step, mapped)}"
+        )
     stored = stack[image]
-    tiles = stored.objects(step)
-    derived = [name for name in stored.results[step].inputs if name in stored.derived_names]
-    shown = stored.derived(derived[0]) if derived else stored.image()
+    squares, source = stored.objects(step), source_of(stored, step)
+    shown = stored.image() if source == IMAGE else stored.derived(source)
     level = max(stored.info.overview_level, stored.record.first_level)
-    return focus_map(shown.pixels(level).to_numpy(), 2**level, tiles)
+    return focus_map(shown.pixels(level).to_numpy(), 2**level, squares)
 
 
-def save_figure(figure: Figure, path: Path) -> None:
+def save_figure(figure: "Figure", path: Path) -> None:
     """Write a figure in the format that the path's suffix names."""
     figure.savefig(path, format=format_of(path, _SUFFIXES)[1:], dpi=150)

@@ -1,0 +1,142 @@
+"""What someone must act on, which a report puts first."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import pandas as pd
+from markupsafe import Markup
+
+from tqdist.report.findings import Finding
+from tqdist.report.html import Allowance, counted, piece, table
+from tqdist.store.stack import Stack
+from tqdist.store.status import FailureStatus, Status
+
+
+@dataclass(frozen=True)
+class Notice:
+    """One kind of trouble, what to do about it, and where it is."""
+
+    level: Literal["act", "check"]
+    title: str
+    advice: str
+    rows: pd.DataFrame | None = None
+    flag: str = ""
+    """What its images' thumbnails say, unless a row has a `reason`. Blank flags none."""
+
+    def render(self, allowance: Allowance) -> Markup:
+        """Return the notice, with as many of its rows as fit."""
+        rest = "`tqdist status` and `tqdist table` give them all."
+        rows = Markup() if self.rows is None else table(self.rows, allowance, rest=rest)
+        return piece("notice", self, rows)
+
+
+def rendered(notices: Sequence[Notice], allowance: Allowance) -> list[Markup]:
+    """Return the notices, the gravest first."""
+    ordered = sorted(notices, key=lambda notice: notice.level)
+    return [each.render(allowance.part(1 / (len(ordered) - at))) for at, each in enumerate(ordered)]
+
+
+def flagged_by(notices: Sequence[Notice]) -> dict[str, str]:
+    """Return why each image that a notice names needs attention."""
+    flagged: dict[str, str] = {}
+    for notice in sorted(notices, key=lambda notice: notice.level):
+        for row in (
+            notice.rows.to_dict("records") if notice.flag and notice.rows is not None else ()
+        ):
+            if isinstance(row.get("image"), str):
+                flagged.setdefault(row["image"], str(row.get("reason") or notice.flag))
+    return flagged
+
+
+def failure_rows(failures: Sequence[FailureStatus]) -> pd.DataFrame:
+    """Return a row for each failure, naming its scan without the folder."""
+    rows = [(each.scan.rpartition("/")[2], each.image, each.step, each.cause) for each in failures]
+    return pd.DataFrame(rows, columns=["scan", "image", "step", "cause"])
+
+
+def failure_notice(rows: pd.DataFrame) -> Notice:
+    """Name the scans that failed."""
+    advice = (
+        "Each is tried again when its file or the recipe changes, or with `--retry-failed`. "
+        "Until then, results below lack it or come from an earlier scan."
+    )
+    return Notice("act", f"{counted(len(rows), 'scan')} failed", advice, rows, "failed")
+
+
+def worklist_notice(name: str, rows: pd.DataFrame, count: int) -> Notice:
+    """Show a list that a step made, such as `focus.rescan`."""
+    title = f"{counted(count, 'row')} on the list {name}"
+    if name.endswith(".rescan"):
+        title = f"{counted(count, 'section')} to scan again"
+    advice = f"For the list as CSV, use `tqdist table STORE {name}`."
+    if len(rows) < count:
+        advice = f"Only the first stacks' rows are here. {advice}"
+    return Notice("act", title, advice, rows, f"on the list {name}")
+
+
+def unread_notice(causes: Mapping[str, str]) -> Notice:
+    """Name what the report itself could not read."""
+    rows = pd.DataFrame(sorted(causes.items()), columns=["part", "cause"])
+    title = f"{counted(len(rows), 'part')} could not be read"
+    return Notice("act", title, "They are missing from this report. Run `tqdist verify`.", rows)
+
+
+def store_notices(stack: Stack, status: Status) -> Iterator[Notice]:
+    """Yield failures, an unfinished run, and results that are not current."""
+    if status.failures:
+        yield failure_notice(failure_rows(status.failures))
+    if not status.settled:
+        advice = "This report shows what is finished. The same command does the rest."
+        yield Notice("act", "A run is under way, or was cut short", advice)
+    failed = {each.image for each in status.failures}
+    for state, words in (("stale", "out of date"), ("missing", "not analysed")):
+        rows = [
+            (image.name, ", ".join(steps))
+            for image in status.images
+            if (steps := [step for step, each in image.steps.items() if each == state])
+            and (state == "stale" or image.name not in failed)
+        ]
+        if rows:
+            yield Notice(
+                "act",
+                f"{counted(len(rows), 'image')} {words}",
+                "These steps are left out for them. Run the recipe again.",
+                pd.DataFrame(rows, columns=["image", "steps"]),
+                words,
+            )
+    if tables := [step for step in stack.catalog.tables if step not in status.tables]:
+        advice = f"Not shown: {', '.join(tables)}. Run the recipe again."
+        yield Notice("act", f"{counted(len(tables), 'table')} out of date", advice)
+
+
+def step_notices(finding: Finding) -> Iterator[Notice]:
+    """Yield a step's worklists, and the rows of its table that it is itself unsure of."""
+    if not finding.has_table:
+        return
+    for name, count in list(finding.stack.catalog.tables[finding.name].tables.items())[1:]:
+        if count:
+            rows = finding.stack.table(name)
+            scans = rows["scan"].map(lambda url: url.rpartition("/")[2])
+            yield worklist_notice(name, rows.assign(scan=scans), count)
+    rows = finding.table
+    if finding.kind == "focus":
+        if len(some := rows.loc[rows["verdict"] == "undecided", ["image", "reason", "sharpness"]]):
+            title = f"{counted(len(some), 'section')} with an undecided focus"
+            yield Notice("check", title, "Look at these yourself.", some, "undecided")
+        if len(some := rows.loc[rows["verdict"] == "no_tissue", ["image"]]):
+            advice = "If there is some, but very pale, lower `tissue.contrast`."
+            yield Notice(
+                "check", f"{counted(len(some), 'image')} with no tissue", advice, some, "no tissue"
+            )
+    if finding.kind == "fish" and len(
+        some := rows.loc[rows["clear"].eq(False), ["image", "probe"]]
+    ):
+        advice = "No spots stand out from the noise: the locus is deleted, or the stain failed."
+        yield Notice(
+            "check",
+            f"{counted(len(some), 'probe')} with no clear spots",
+            advice,
+            some,
+            "no clear spots",
+        )

@@ -1,0 +1,141 @@
+"""A stack's part of a report: what needs attention, its images, each step, and the methods."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import cycle
+from typing import NamedTuple
+
+from markupsafe import Markup
+
+from tqdist.report.document import attention
+from tqdist.report.document.attention import Notice
+from tqdist.report.document.close_ups import CloseUps
+from tqdist.report.document.drawing import Layer, Unread
+from tqdist.report.document.gallery import Gallery
+from tqdist.report.document.methods import Method, render_methods
+from tqdist.report.findings import MOST_SAMPLED_IMAGES, Finding, findings_of
+from tqdist.report.html import Allowance, counted, piece, shown, table
+from tqdist.report.pictures.encoding import plot_url
+from tqdist.report.pictures.overlays import MASK, PALETTE
+from tqdist.report.plots import figures_of
+from tqdist.store.stack import Stack
+from tqdist.store.status import status_of
+
+NOTICES_SHARE, STEPS_SHARE = 0.1, 0.55
+WIDE_PLOT_IN = 8
+
+
+class Section(NamedTuple):
+    """One step."""
+
+    name: str
+    about: str
+    figures: list[tuple[str, str]]
+    """A few headline numbers, each with what it counts."""
+    plots: list[Markup]
+    note: str
+    close_ups: Markup
+    table: Markup
+
+
+@dataclass(frozen=True)
+class Chapter:
+    """One stack."""
+
+    name: str
+    images: int
+    notices: list[Markup]
+    gallery: Markup
+    sections: list[Section]
+    methods: Markup
+
+    @classmethod
+    def of(cls, stack: Stack, name: str, allowance: Allowance) -> "Chapter":
+        """Read and draw a stack. The thumbnails come last, and get the bytes that are left."""
+        unread = Unread()
+        findings = [_with_sound_table(each, unread) for each in findings_of(stack) if _acted(each)]
+        methods = [Method.of(finding) for finding in findings]
+        notices = [*attention.store_notices(stack, status_of(stack)), *_notices(methods, unread)]
+        flagged = attention.flagged_by(notices)
+        written = render_methods(stack, methods)
+        allowance.spend(len(written.encode(errors="replace")))
+        for_notices = Allowance(int(allowance.left * NOTICES_SHARE))
+        allowance.spend(for_notices.left)
+        layers = _layers(findings, unread)
+        for_steps, sections = allowance.part(STEPS_SHARE), []
+        for done, method in enumerate(reversed(methods)):  # The last step is the recipe's point.
+            crops = CloseUps(method.finding, layers.get(method.finding.name), flagged, unread)
+            sections.append(_section(method, crops, for_steps.part(1 / (len(methods) - done))))
+        gallery = Gallery(stack, list(layers.values()), flagged, unread).render(allowance)
+        notices += [attention.unread_notice(unread.causes)] if unread.causes else []
+        shown_notices = attention.rendered(notices, for_notices)
+        allowance.spend(-for_notices.left)
+        return cls(name, len(stack), shown_notices, gallery, sections, written)
+
+
+def _acted(finding: Finding) -> bool:
+    """Return False for a `project` that had nothing to flatten."""
+    return finding.kind != "project" or any(each.derived for each in finding.results.values())
+
+
+def _with_sound_table(finding: Finding, unread: Unread) -> Finding:
+    """Treat a step whose table is damaged as one that has none."""
+    with unread.noting(f"table {finding.name}"):
+        _ = finding.table
+        return finding
+    return Finding(finding.stack, finding.name, finding.results[finding.images[0]], finding.images)
+
+
+def _notices(methods: list[Method], unread: Unread) -> Iterator[Notice]:
+    for method in methods:
+        finding = method.finding
+        with unread.noting(f"lists of {finding.name}"):
+            yield from attention.step_notices(finding)
+        if method.step and method.step.version != finding.record.version:
+            advice = (
+                f"These results are from version {finding.record.version} of the step, and "
+                f"version {method.step.version} is installed. Running the recipe redoes them."
+            )
+            yield Notice("check", f"{finding.name} has changed since it ran", advice)
+
+
+def _layers(findings: list[Finding], unread: Unread) -> dict[str, Layer]:
+    """Give the last step, which is usually the point of the recipe, the clearest colour."""
+    layers, colours = {}, cycle(PALETTE)
+    for finding in reversed(findings):
+        with unread.noting(f"objects of {finding.name}"):
+            if layer := Layer.of(finding, MASK if finding.masks else next(colours)):
+                layers[finding.name] = layer
+    return dict(reversed(layers.items()))
+
+
+def _section(method: Method, crops: CloseUps, allowance: Allowance) -> Section:
+    finding, plots = method.finding, []
+    with crops.unread.noting(f"plots of {finding.name}"):
+        plots = allowance.part(0.5).take(
+            piece("plot", plot_url(each), each.get_suptitle(), each.get_figwidth() > WIDE_PLOT_IN)
+            for each in figures_of(finding, "Focus through the stack")
+        )
+    is_sampled = len(finding.with_objects) > MOST_SAMPLED_IMAGES and finding.has_sized_objects
+    note = f"Plots of objects draw on {MOST_SAMPLED_IMAGES} images, evenly through the stack."
+    rest = f"For all of it, use `tqdist table STORE {finding.name}`."
+    rows = table(finding.table, allowance.part(0.5), crops.flagged, rest)
+    close_ups = Markup() if finding.masks else crops.render(allowance)
+    figures = _figures(finding)
+    return Section(finding.name, method.about, figures, plots, note * is_sampled, close_ups, rows)
+
+
+def _figures(finding: Finding) -> list[tuple[str, str]]:
+    """Tally the verdicts, or add up the counts where no object can be in two rows."""
+    rows = finding.table
+    if "verdict" in rows:
+        tally = rows["verdict"].value_counts().head(6)
+        return [(shown(count), str(word).replace("_", " ")) for word, count in tally.items()]
+    if finding.masks or "image" not in rows or not len(rows) or not rows["image"].is_unique:
+        return []
+    counts = [name for name in rows.select_dtypes("integer") if name.endswith("count")][:6]
+    words = (name.removesuffix("count").replace("_", " ").strip() for name in counts)
+    in_all = f"found in {counted(len(rows), 'image')}"
+    return [
+        (shown(rows[name].sum()), word or in_all) for name, word in zip(counts, words, strict=True)
+    ]

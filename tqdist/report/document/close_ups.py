@@ -1,0 +1,135 @@
+"""Crops at full resolution, where a reader can check what a step did."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import pandas as pd
+from markupsafe import Markup
+
+from tqdist.errors import TqdistError
+from tqdist.image import Image
+from tqdist.report.document.drawing import Layer, Unread, info_of, planes_in, pyramid
+from tqdist.report.findings import Finding, source_of, spread
+from tqdist.report.html import Allowance, Picture, channel_key, piece
+from tqdist.report.pictures.colours import Look
+from tqdist.report.pictures.encoding import photo_url
+from tqdist.report.pictures.places import Place, focus_place, side_for, telling_places
+from tqdist.report.pictures.view import View
+from tqdist.runner.identity import unchanged_scan
+from tqdist.scans import open_scan
+from tqdist.store.records import IMAGE
+from tqdist.store.stack import StoredImage
+
+MOST_CROPS, MOST_PAIRS = 6, 4
+
+
+@dataclass(frozen=True)
+class CloseUps:
+    """Chooses and draws one step's crops; in pairs, if it made an image."""
+
+    finding: Finding
+    layer: Layer | None
+    flagged: dict[str, str]
+    unread: Unread
+    _looks: list[Look] = field(default_factory=list)
+    _notes: set[str] = field(default_factory=set)
+
+    def render(self, allowance: Allowance) -> Markup:
+        """Show the crops that fit."""
+        groups = [group for group in allowance.take(self._groups()) if group]
+        if not groups:
+            return Markup()
+        layer = None if self.finding.kind == "focus" else self.layer
+        switches = layer.switches(on=True) if layer else []
+        return piece("close_ups", groups, switches, channel_key(self._looks), sorted(self._notes))
+
+    def _groups(self) -> Iterator[Markup]:
+        results = self.finding.results
+        most = MOST_PAIRS if any(each.derived for each in results.values()) else MOST_CROPS
+        rows = self.finding.table
+        blank = {*rows["image"][rows["verdict"] == "no_tissue"]} if "verdict" in rows else set()
+        usable = [
+            name
+            for name, each in results.items()
+            if (self.layer or each.derived) and name not in blank
+        ]
+        names = [name for name in usable if name in self.flagged][: most - 2]
+        names += spread([name for name in usable if name not in self.flagged], most - len(names))
+        for name in names:
+            with self.unread.noting(f"{name} ({self.finding.name})"):
+                image = self.finding.stack[name]
+                objects = self.layer.objects(name) if self.layer else None
+                for place in self._places(image, objects, min(most // 2, most // len(names))):
+                    yield piece("group", list(self._pictures(image, place, objects)))
+
+    def _places(self, image: StoredImage, objects: pd.DataFrame | None, count: int) -> list[Place]:
+        if objects is None or objects.empty:
+            _, _, _, height, width = image.info.shape
+            return [] if self.finding.kind == "focus" else [Place(height / 2, width / 2, "centre")]
+        if self.finding.kind == "focus":
+            return focus_place(objects, is_flagged=image.name in self.flagged)
+        assert self.layer
+        classed = objects[self.layer.style.inks(objects) > 0]
+        return telling_places(classed if len(classed) else objects, side_for(objects), count)
+
+    def _pictures(
+        self, image: StoredImage, place: Place, objects: pd.DataFrame | None
+    ) -> Iterator[Picture]:
+        result, source = image.results[self.finding.name], source_of(image, self.finding.name)
+        before = pyramid(image, source)
+        if image.record.first_level:
+            before = self._finest(image, before, source, is_pair=bool(result.derived))
+        level = next(level for level, held in enumerate(before.levels) if held)
+        view = View.around(image.info, place.y_px, place.x_px, side_for(objects), level)
+        named = {**result.parameters, **{k: v for k, v in result.fitted.items() if k == "channels"}}
+        look = self._fitted(Look.for_step(before.info, named), image, source, before, view)
+        first = self._picture(image, before, look, view, place.note)
+        if self.layer and self.finding.kind != "focus":
+            if objects is not None and objects["weight"].gt(1).any():
+                near = view.window.grow(view.side_px).scale(2**level)
+                objects = self.layer.objects(image.name, near)
+            first = replace(first, overlay_urls=self.layer.urls(image, view, objects))
+        if not result.derived:
+            yield first
+            return
+        yield replace(first, note="before" + ", middle plane" * (before.info.shape.z > 1))
+        after = image.derived(self.finding.name)
+        if after.info.channels != before.info.channels or after.info.dtype != before.info.dtype:
+            look = self._fitted(Look.of(after.info), image, self.finding.name, after, view)
+        yield self._picture(image, after, look, view, "after")
+
+    def _finest(self, image: StoredImage, stored: Image, source: str, *, is_pair: bool) -> Image:
+        """Put the scan in the place of the full resolution that `keep: overview` dropped."""
+        is_alike = image.info.is_flat and stored.info.channels == image.info.channels
+        scanned = _scanned(image) if is_alike and not is_pair else None
+        if scanned:
+            uncleaned = f", as it was before {source}" * (source != IMAGE)
+            self._notes.add(f"The store keeps an overview, so crops come from the scan{uncleaned}.")
+            return replace(stored, levels=(scanned.level(0), *stored.levels[1:]))
+        why = ", and the scan has gone or changed" * (is_alike and not is_pair)
+        self._notes.add(f"The store keeps an overview{why}, so some crops are reduced.")
+        return stored
+
+    def _fitted(
+        self, look: Look, image: StoredImage, source: str, shown: Image, view: View
+    ) -> Look:
+        """Take the whole image's contrast too, or an empty crop would show its noise as signal."""
+        whole = View.whole(info_of(image, source), image.record.levels, 1)
+        self._looks.append(look)
+        return look.fitted(planes_in(shown, look, whole)).fitted(planes_in(shown, look, view))
+
+    def _picture(
+        self, image: StoredImage, shown: Image, look: Look, view: View, note: str
+    ) -> Picture:
+        photo = photo_url(look.painted(planes_in(shown, look, view)), 88)
+        note += f", reduced {2**view.level} times" * (view.level > 0)
+        bar = view.scale_bar(shown.info)
+        return Picture(image.name, note, photo, view.canvas, bar, {}, image.name in self.flagged)
+
+
+def _scanned(image: StoredImage) -> Image | None:
+    """Open an image's scan, if it can be reached and is still what was converted."""
+    try:
+        return open_scan(unchanged_scan(image.record))[image.record.scene]
+    except (TqdistError, OSError):
+        return None

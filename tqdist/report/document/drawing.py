@@ -1,0 +1,124 @@
+"""Reads from a store what a picture shows."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from tqdist.errors import TqdistError
+from tqdist.image import Image, ImageInfo
+from tqdist.raster import Array, Window
+from tqdist.report.findings import Finding, source_of
+from tqdist.report.pictures.colours import Look
+from tqdist.report.pictures.encoding import overlay_url
+from tqdist.report.pictures.overlays import Style, Switch, overlay, plain_overlay, switches_for
+from tqdist.report.pictures.view import View
+from tqdist.steps.focus.verdicts import SOFTEST_YARDSTICK
+from tqdist.store.records import IMAGE
+from tqdist.store.stack import StoredImage
+
+MOST_DRAWN = 200_000
+"""So many objects are only ever shaded, for which a sample does as well as all."""
+
+
+@dataclass
+class Unread:
+    """What could not be read. A damaged part costs a report that part alone."""
+
+    causes: dict[str, str] = field(default_factory=dict)
+
+    @contextmanager
+    def noting(self, subject: str) -> Iterator[None]:
+        """Note why the block failed to read something, and go on."""
+        try:
+            yield
+        except (TqdistError, OSError) as error:
+            self.causes.setdefault(subject, str(error))
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A step's results as an overlay."""
+
+    finding: Finding
+    style: Style
+
+    @classmethod
+    def of(cls, finding: Finding, colour: str) -> "Layer | None":
+        """Return a step's overlay, or None if it has neither labels nor places."""
+        columns = finding.no_objects()
+        if "y_px" not in columns and not any(each.labels for each in finding.results.values()):
+            return None
+        return cls(finding, Style.of(finding.kind, colour, columns, finding.table))
+
+    def objects(self, image: str, near: Window | None = None) -> pd.DataFrame | None:
+        """Return the columns of an image's objects that are drawn; None if they have no places."""
+        finding = self.finding
+        if finding.name not in finding.results[image].tables:
+            return None
+        wanted = ["label", "y_px", "x_px", "area_px", self.style.column or "label"]
+        wanted += ["sharpness"] * (finding.kind == "focus")
+        objects = finding.objects(image, wanted, MOST_DRAWN, near)
+        if image in self._blur_limits:
+            return objects.assign(blurred=objects["sharpness"] < self._blur_limits[image])
+        return objects if {"y_px", "x_px"} <= {*objects} else None
+
+    @cached_property
+    def _blur_limits(self) -> dict[str, float]:
+        """The sharpness under which a square counts towards each image's `blurred_fraction`."""
+        if self.finding.kind != "focus" or not len(table := self.finding.table):
+            return {}
+        least = SOFTEST_YARDSTICK * self.finding.record.parameters["min_sharpness"]
+        return dict(zip(table["image"], np.fmax(table["softest_limit"], least), strict=True))
+
+    def urls(self, image: StoredImage, view: View, objects: pd.DataFrame | None) -> dict[str, str]:
+        """Draw the overlays. Where the store lacks the view's level, objects are only marked."""
+        step = self.finding.name
+        labels = {
+            name: view.sampled(image.label_image(name).channel(0, level=view.level))
+            for name in image.results[step].labels
+            if view.level in image.record.levels
+        }
+        own = overlay(view, self.style, objects, labels.pop(step, None))
+        canvases = {name: plain_overlay(each) for name, each in labels.items()} | {step: own}
+        return {name: overlay_url(canvas) for name, canvas in canvases.items()}
+
+    def switches(self, *, on: bool) -> list[Switch]:
+        """Return the overlays' tick boxes."""
+        names = (name for each in self.finding.results.values() for name in each.labels)
+        return switches_for(self.finding.name, self.style, names, on=on)
+
+
+def pyramid(image: StoredImage, source: str) -> Image:
+    """Return the converted image, or the one that a step derived."""
+    return image.image() if source == IMAGE else image.derived(source)
+
+
+def info_of(image: StoredImage, source: str) -> ImageInfo:
+    """Describe that image, without opening it."""
+    return image.info if source == IMAGE else image.results[source].derived or image.info
+
+
+def plain_source(image: StoredImage) -> str:
+    """Return the earliest flat image that has the channels which the last step read."""
+    if not image.results:
+        return IMAGE
+    last = list(image.results)[-1]
+    source = source_of(image, last)
+    if not image.info.is_flat and source == IMAGE and image.results[last].derived:
+        return last
+    while source != IMAGE:
+        earlier = source_of(image, source)
+        made, read = info_of(image, source), info_of(image, earlier)
+        if not read.is_flat or read.channel_names != made.channel_names:
+            break
+        source = earlier
+    return source
+
+
+def planes_in(image: Image, look: Look, view: View) -> Array:
+    """Return a view's (channel, y, x) pixels; of a z-stack, those of the middle plane."""
+    return image.level(view.level).read(0, image.info.shape.z // 2, look.channels, view.window)

@@ -1,0 +1,120 @@
+"""A methods paragraph, and every parameter behind it, from the store's records."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from inspect import cleandoc
+from pathlib import PurePath
+from typing import Any
+
+from markupsafe import Markup
+from pydantic_core import to_jsonable_python
+
+from tqdist.report.findings import Finding
+from tqdist.report.html import counted, piece, shown
+from tqdist.steps import Step
+from tqdist.steps.registry import step_class
+from tqdist.store.stack import Stack
+
+MOST_FITTED, MOST_FILES = 30, 6
+
+
+@dataclass(frozen=True)
+class Method:
+    """A step as it ran. What its class would add is left out if it is not installed."""
+
+    finding: Finding
+    step: type[Step] | None
+
+    @classmethod
+    def of(cls, finding: Finding) -> "Method":
+        """Look up the step's class."""
+        try:
+            return cls(finding, step_class(finding.kind))
+        except Exception:  # A lab's package may be absent, or fail in any way as it is imported.
+            return cls(finding, None)
+
+    @property
+    def about(self) -> str:
+        """The first paragraph of the step's docstring."""
+        text = cleandoc(self.step.__doc__ or "") if self.step else ""
+        return " ".join(text.partition("\n\n")[0].split())
+
+    @property
+    def purpose(self) -> str:
+        """Its first sentence, as the end of another."""
+        sentence = self.about.partition(". ")[0].removesuffix(".")
+        return sentence[0].lower() + sentence[1:] if sentence[1:2].islower() else sentence
+
+    @property
+    def citation(self) -> str:
+        """Its paper, if it names one."""
+        return self.step.citation if self.step else ""
+
+    @property
+    def parameters(self) -> list[tuple[str, str, bool, str]]:
+        """Each one's name and value, whether it differs from the default, and its description."""
+        fields, rows = self.step.model_fields if self.step else {}, []
+        for name, value in self.finding.record.parameters.items():
+            if name == "name" or (name == "source" and value is None):
+                continue
+            known = fields.get(name)
+            default = known and known.get_default(call_default_factory=True, validated_data={})
+            is_set = not known or to_jsonable_python(default, serialize_unknown=True) != value
+            rows.append((name, _as_typed(value), is_set, (known and known.description) or ""))
+        return rows
+
+    @property
+    def fitted(self) -> list[tuple[str, str]]:
+        """The values that the step found for itself, as their range over the images."""
+        values = defaultdict(list)
+        for result in self.finding.results.values():
+            for name, value in _flattened(result.fitted):
+                values[name].append(value)
+        return [(name, _range_of(each)) for name, each in list(values.items())[:MOST_FITTED]]
+
+    @property
+    def files(self) -> str:
+        """The models and annotations that it read, with the start of their SHA-256."""
+        read = (item for each in self.finding.results.values() for item in each.files.items())
+        names = list(dict.fromkeys(f"{PurePath(path).name} ({sha[:12]})" for path, sha in read))
+        more = len(names) - MOST_FILES
+        return ", ".join(names[:MOST_FILES]) + f" and {more:,} more" * (more > 0)
+
+
+def render_methods(stack: Stack, methods: Sequence[Method]) -> Markup:
+    """Return the paragraph, its references, and each step's parameters."""
+    records = stack.catalog.images.values()
+    versions = {each.software for record in records for each in (record, *record.results.values())}
+    sizes = [size for record in records if (size := record.info.pixel_size_um.x)]
+    scale = f"{_range_of(sizes)} µm per pixel" if sizes else "pixel size unknown"
+    scale += f", unknown for {len(records) - len(sizes):,}" * (0 < len(sizes) < len(records))
+    opening = (
+        f"{counted(len(stack), 'image')} ({scale}) {'was' if len(stack) == 1 else 'were'} "
+        f"{'analysed' if methods else 'converted to OME-Zarr'} "
+        f"with tqdist {' and '.join(sorted(versions))}."
+    )
+    citations = list(dict.fromkeys(each.citation for each in methods if each.citation))
+    return piece("methods", opening, methods, citations)
+
+
+def _as_typed(value: Any) -> str:
+    return shown(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+
+
+def _flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in values.items():
+        if isinstance(value, Mapping):
+            yield from _flattened(value, f"{prefix}{name}.")
+        elif value is not None and value == value:  # NaN is not equal to itself.
+            yield prefix + name, value
+
+
+def _range_of(values: Sequence[Any]) -> str:
+    if all(type(each) in (int, float) for each in values):
+        return " to ".join(dict.fromkeys(map(shown, (min(values), max(values)))))
+    texts = Counter(
+        shown(", ".join(map(shown, each)) if isinstance(each, list) else each) for each in values
+    )
+    return " or ".join(texts) if len(texts) <= 3 else "differs by image"

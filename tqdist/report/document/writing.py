@@ -1,0 +1,54 @@
+"""Whole reports, which stay within a size whatever they describe."""
+
+from tqdist.location import Location
+from tqdist.report.document import attention, overview
+from tqdist.report.document.chapter import Chapter
+from tqdist.report.document.drawing import Unread
+from tqdist.report.html import Allowance, page, table
+from tqdist.store.archive import Archive
+from tqdist.store.stack import Stack
+
+MOST_BYTES = 20_000_000
+"""For tables and pictures. With headings and style, a report still fits in an email of 25 MB."""
+MOST_CHAPTERS = 8
+
+
+def report_name(store: Location) -> str:
+    """Return `brain42.report.html` for `brain42.zarr`."""
+    return f"{_title(store)}.report.html"
+
+
+def stack_page(stack: Stack, most_bytes: int = MOST_BYTES) -> bytes:
+    """Return a stack's report: one HTML file that needs no network. It only reads the store."""
+    chapter = Chapter.of(stack, _title(stack.location), Allowance(most_bytes))
+    return page("stack.html", title=chapter.name, location=stack.location, chapter=chapter)
+
+
+def archive_page(archive: Archive, most_chapters: int = MOST_CHAPTERS) -> bytes:
+    """Return an archive's report: every stack in brief, and the first few in full."""
+    allowance, unread = Allowance(MOST_BYTES), Unread()
+    stacks = overview.stack_rows(archive)
+    troubled = stacks["stack"][overview.needs_attention(stacks)]
+    rows = table(stacks, allowance.part(0.1), troubled, "`tqdist status --json` lists them all.")
+    notices = attention.rendered(list(overview.archive_notices(archive)), allowance.part(0.1))
+    names, chapters = list(stacks["stack"][stacks["state"] != "unreadable"][:most_chapters]), []
+    for done, name in enumerate(names):
+        with unread.noting(name):
+            share = allowance.part(1 / (len(names) - done))
+            chapters.append(Chapter.of(archive[name], name, share))
+    if unread.causes:
+        notices += attention.rendered([attention.unread_notice(unread.causes)], allowance)
+    return page(
+        "archive.html",
+        title=_title(archive.location),
+        location=archive.location,
+        archive=archive,
+        images=int(stacks["images"].sum()),
+        notices=notices,
+        stacks=rows,
+        chapters=chapters,
+    )
+
+
+def _title(store: Location) -> str:
+    return store.name.removesuffix(".zarr") or "archive"

@@ -1,0 +1,144 @@
+"""One step's current results across a stack, as plots and pages read them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+import pandas as pd
+
+from tqdist.raster import Window
+from tqdist.store.records import IMAGE, ResultRecord, TableRecord
+from tqdist.store.rows import Part, Rows
+from tqdist.store.stack import Stack, StoredImage
+from tqdist.store.tables import open_table
+
+T = TypeVar("T")
+
+MOST_SAMPLED_IMAGES = 40
+MOST_SAMPLED_OBJECTS = 10_000
+
+
+def spread(items: Sequence[T], most: int) -> list[T]:
+    """Return at most so many items, evenly spaced and in order."""
+    count = min(len(items), most)
+    return [items[int((index + 0.5) * len(items) / count)] for index in range(count)]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A step, and the images whose results belong together."""
+
+    stack: Stack
+    name: str
+    record: TableRecord | ResultRecord
+    """Its kind, version and parameters."""
+    images: list[str]
+
+    @property
+    def kind(self) -> str:
+        """The kind of step."""
+        return self.record.kind
+
+    @cached_property
+    def results(self) -> dict[str, ResultRecord]:
+        """Each image's record of it."""
+        return {image: self.stack[image].results[self.name] for image in self.images}
+
+    @property
+    def masks(self) -> bool:
+        """Whether later steps keep to its labels."""
+        return any(result.mask_level is not None for result in self.results.values())
+
+    @property
+    def has_sized_objects(self) -> bool:
+        """Whether its objects are things in the tissue, rather than areas of the slide."""
+        return not self.masks and self.kind not in ("focus", "quadrats", "regions")
+
+    @property
+    def has_table(self) -> bool:
+        """Whether the stack has a table of it that is up to date."""
+        return isinstance(self.record, TableRecord) and self.stack.catalog.is_current(self.name)
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """The stack's table; an empty one if it is out of date."""
+        return self.stack.table(self.name) if self.has_table else pd.DataFrame(columns=["image"])
+
+    @cached_property
+    def with_objects(self) -> list[str]:
+        """The images that have an object table."""
+        return [image for image, result in self.results.items() if self.name in result.tables]
+
+    def objects(
+        self, image: str, columns: Sequence[str], most: int, near: Window | None = None
+    ) -> pd.DataFrame:
+        """Return those of some columns that an image's objects have, a piece at a time.
+
+        Of more than `most` objects it takes that many at random, unless `near` picks those in a
+        window. `weight` is how many objects each row stands for.
+        """
+        with open_table(self.stack[image].location / f"tables/{self.name}") as file:
+            count, parts, first = file.metadata.num_rows, [], 0
+            names = [name for name in dict.fromkeys(columns) if name in file.schema_arrow.names]
+            chosen = np.sort(np.random.default_rng(0).choice(count, min(count, most), False))
+            for index in range(file.num_row_groups if names else 0):
+                rows = file.read_row_group(index, names, use_threads=False).to_pandas(
+                    use_threads=False
+                )
+                if near:
+                    parts.append(
+                        rows[rows["y_px"].between(*near[:2]) & rows["x_px"].between(*near[2:])]
+                    )
+                else:
+                    start, stop = np.searchsorted(chosen, [first, first + len(rows)])
+                    parts.append(rows.iloc[chosen[start:stop] - first])
+                first += len(rows)
+        table = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=names)
+        return table.assign(weight=1 if near else max(1, count / most))
+
+    def sample(self, columns: Sequence[str]) -> pd.DataFrame:
+        """Return some objects of some images, for a plot."""
+        images = spread(self.with_objects, MOST_SAMPLED_IMAGES)
+        parts = [self.objects(image, columns, MOST_SAMPLED_OBJECTS) for image in images]
+        return pd.concat([*filter(len, parts)] or [pd.DataFrame()], ignore_index=True)
+
+    def no_objects(self) -> pd.DataFrame:
+        """Return an empty table with the objects' columns and types."""
+        images = spread(self.with_objects, 5)
+        if not images:
+            return pd.DataFrame()
+        parts = [Part(self.stack[image].location / f"tables/{self.name}") for image in images]
+        return Rows(parts).schema.empty_table().to_pandas()
+
+
+def findings_of(stack: Stack) -> list[Finding]:
+    """Return each step that has results, in the order in which they ran."""
+    catalog, names = stack.catalog, list(stack)
+    fullest = sorted(catalog.images.values(), key=lambda record: -len(record.results))
+    found = []
+    for step in dict.fromkeys(step for record in fullest for step in record.results):
+        if step in catalog.tables and (images := catalog.summarised(step)):
+            found.append(Finding(stack, step, catalog.tables[step], images))
+        elif not catalog.settled:  # The run has not come to the stack's tables.
+            results = {name: each for name in names if (each := stack[name].results.get(step))}
+            first = next(iter(results.values()))
+            alike = [name for name, each in results.items() if _made_by(each) == _made_by(first)]
+            found.append(Finding(stack, step, first, alike))
+    return found
+
+
+def _made_by(result: ResultRecord) -> tuple[object, ...]:
+    return result.kind, result.version, result.parameters
+
+
+def source_of(image: StoredImage, step: str) -> str:
+    """Return the step whose derived image a step read, or `image` for the converted one."""
+    result = image.results[step]
+    if (named := result.parameters.get("source")) == IMAGE:
+        return IMAGE
+    if named in image.results:
+        return str(named) if image.results[named].derived else source_of(image, named)
+    # After the converted image, the source comes first among the inputs.
+    return next((name for name in list(result.inputs)[1:2] if name in image.derived_names), IMAGE)

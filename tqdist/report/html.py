@@ -1,0 +1,155 @@
+"""The pieces of a page. They are rendered one by one, so that their size can be counted."""
+
+from base64 import b64encode
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import cache
+from hashlib import sha256
+from importlib.resources import files
+from math import isfinite
+from typing import Any
+
+import jinja2
+import numpy as np
+import pandas as pd
+from markupsafe import Markup
+
+from tqdist import __version__
+from tqdist.errors import RequestError
+from tqdist.location import Local, Location
+from tqdist.report.export import format_of
+from tqdist.report.pictures.colours import Look
+from tqdist.report.pictures.view import ScaleBar
+
+MOST_ROWS, MOST_COLUMNS, LONGEST_CELL = 2000, 40, 500
+
+_SIGNATURE = b'<meta name="generator" content="tqdist '
+
+
+@dataclass
+class Allowance:
+    """The bytes of a page that are still to be spent."""
+
+    left: int
+    parent: "Allowance | None" = None
+
+    def part(self, share: float) -> "Allowance":
+        """Return a share of what is left. What that does not spend stays here."""
+        return Allowance(int(self.left * share), self)
+
+    def spend(self, size_bytes: int) -> None:
+        """Count some bytes as spent."""
+        self.left -= size_bytes
+        if self.parent:
+            self.parent.spend(size_bytes)
+
+    def take(self, pieces: Iterable[Markup]) -> list[Markup]:
+        """Return the first pieces that fit, asking for no more than one that does not."""
+        taken = []
+        for piece in pieces:
+            if (size_bytes := len(piece.encode(errors="replace"))) > self.left:
+                break
+            self.spend(size_bytes)
+            taken.append(piece)
+        return taken
+
+
+@dataclass(frozen=True)
+class Picture:
+    """Pixels, with overlays that the reader can switch off."""
+
+    title: str
+    note: str
+    photo_url: str
+    canvas: tuple[int, int]
+    bar: ScaleBar
+    overlay_urls: Mapping[str, str] = field(default_factory=dict)
+    """By the name of the step that each shows."""
+    is_flagged: bool = False
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("tqdist.report", "page"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {"shown": shown, "counted": counted}
+    return templates
+
+
+def piece(name: str, *values: object) -> Markup:
+    """Render a macro of `pieces.html`."""
+    return Markup(getattr(_templates().get_template("pieces.html").module, name)(*values))
+
+
+def channel_key(looks: Sequence[Look]) -> Markup:
+    """Name the channels' colours, for each of the first few sets of channels."""
+    kinds = {tuple(look.key.items()): look for look in looks if look.key}
+    keys = [(look.key, look.info.shape.c - len(look.channels)) for look in kinds.values()]
+    return piece("channels", keys[:3])
+
+
+def page(template: str, **values: object) -> bytes:
+    """Render a whole page. Its policy lets a browser run our one script and fetch nothing."""
+    style, script = (
+        Markup((files("tqdist.report") / "page" / name).read_text("utf-8"))
+        for name in ("page.css", "page.js")
+    )
+    digest = b64encode(sha256(script.encode()).digest()).decode()
+    common = {"style": style, "script": script, "digest": digest, "version": __version__}
+    html = _templates().get_template(template).render(values | common, made=datetime.now(UTC))
+    return html.encode(errors="replace")  # A file's name need not be valid Unicode.
+
+
+def require_writable(file: Location, *, is_asked_for: bool) -> None:
+    """Refuse a page with no folder, and an unasked one in place of a file that is not ours."""
+    if isinstance(file, Local):
+        format_of(file.path, (".html", ".htm"))
+    if not is_asked_for and file.stat() and _SIGNATURE not in file.read()[:1000]:
+        raise RequestError(f"{file} was not written by tqdist, and is left alone.")
+
+
+def counted(count: int, noun: str) -> str:
+    """Return `1 scan` or `1,200 scans`."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def shown(value: Any) -> str:
+    """Return a cell as people read it: whole numbers in full, and others to four figures."""
+    if pd.api.types.is_scalar(value) and pd.isna(value):
+        return ""
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    if isinstance(value, int | np.integer):
+        return f"{value:,}"
+    if isinstance(value, float | np.floating):
+        return f"{value:,.0f}" if isfinite(value) and 1e3 <= abs(value) < 1e15 else f"{value:.4g}"
+    text = str(value)
+    return text if len(text) <= LONGEST_CELL else text[: LONGEST_CELL - 1] + "…"
+
+
+def table(
+    frame: pd.DataFrame, allowance: Allowance, flagged: Iterable[str] = (), rest: str = ""
+) -> Markup:
+    """Render as much of a table as fits, without its empty columns. `rest` says where it all is."""
+    filled = frame.loc[:, (frame.notna() & frame.astype(object).ne("")).any()]
+    part, marked = filled.iloc[:MOST_ROWS, :MOST_COLUMNS], set(flagged)
+    is_number = [name in part.select_dtypes("number") for name in part]
+    rows = allowance.take(
+        piece("row", zip(row, is_number, strict=True), bool(row) and str(row[0]) in marked)
+        for row in part.itertuples(index=False, name=None)
+    )
+    cuts = [
+        f"the first {kept:,} of {total:,} {what}"
+        for kept, total, what in zip(
+            (len(rows), part.shape[1]), filled.shape, ("rows", "columns"), strict=True
+        )
+        if kept < total and len(part)
+    ]
+    note = f"This shows {' and '.join(cuts)}. {rest}" if cuts else ""
+    return piece("table", list(zip(part, is_number, strict=True)), rows, note)

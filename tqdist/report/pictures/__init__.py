@@ -1,0 +1,1 @@
+"""Pixels and results as small pictures for a page. Nothing here knows of stores."""

@@ -1,0 +1,48 @@
+"""Pictures and plots as `data:` URLs, so that a page is one file."""
+
+import warnings
+from base64 import b64encode
+from io import BytesIO
+from typing import TYPE_CHECKING, Any
+
+import PIL.Image
+
+from tqdist.raster import Array
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MOST_SVG_BYTES = 120_000
+
+
+def photo_url(picture: Array, quality: int) -> str:
+    """Return (y, x, 3) bytes as a JPEG, with colour at full resolution for the sake of spots."""
+    return _url(picture, "jpeg", quality=quality, subsampling=0, optimize=True)
+
+
+def overlay_url(canvas: Array) -> str:
+    """Return (y, x, 4) bytes without loss."""
+    return _url(canvas, "webp", lossless=True, quality=20, method=1)
+
+
+def plot_url(figure: "Figure") -> str:
+    """Return a figure as SVG, or as PNG if it has so many marks that this is smaller."""
+    import matplotlib as mpl
+
+    with warnings.catch_warnings(), mpl.rc_context({"svg.fonttype": "none"}):
+        # The browser draws the text, and has the scripts that matplotlib's font lacks.
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure.savefig(file := BytesIO(), format="svg", metadata={"Date": None})
+        if file.tell() <= MOST_SVG_BYTES:
+            return _data_url("svg+xml", file)
+        figure.savefig(file := BytesIO(), format="png", dpi=130)
+    return _data_url("png", file)
+
+
+def _url(picture: Array, kind: str, **options: Any) -> str:
+    PIL.Image.fromarray(picture).save(file := BytesIO(), kind, **options)
+    return _data_url(kind, file)
+
+
+def _data_url(kind: str, file: BytesIO) -> str:
+    return f"data:image/{kind};base64,{b64encode(file.getvalue()).decode()}"
