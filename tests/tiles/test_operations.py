@@ -1,5 +1,6 @@
 from functools import partial
 
+import dask
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,8 +9,8 @@ from hypothesis import strategies as st
 from scipy import ndimage as ndi
 
 from tqdist.raster import Enlarged, InMemory, Raster, Window
-from tqdist.tiles import Tiles, batches
-from tqdist.tiles.pyramid import Shrunk
+from tqdist.tiles import Tile, Tiles, batches
+from tqdist.tiles.pyramid import Shrunk, shrunk
 
 shapes = st.tuples(st.integers(1, 45), st.integers(1, 45))
 
@@ -121,3 +122,35 @@ def test_a_shrunk_level_is_the_mean_of_each_block(shape, chunk_px, dtype):
 def test_rasters_of_different_sizes_are_refused():
     with pytest.raises(ValueError, match="differ in size"):
         Tiles().map(np.add, InMemory(noise((4, 4))), InMemory(noise((4, 5))), dtype="u2")
+
+
+@given(shapes, st.integers(4, 30), st.integers(0, 6), st.integers(1, 4))
+def test_a_cluster_gets_a_task_per_parcel_and_the_same_answer(shape, chunk_px, reach_px, threads):
+    sizes = []
+
+    def scheduler(graph, keys, **options):
+        sizes.append(len(graph.__dask_graph__()))
+        return dask.get(graph, keys)
+
+    plane = noise(shape)
+    tiles = Tiles(chunk_px, scheduler=scheduler, distributed=True, threads=threads)
+    kernel = partial(widest, reach_px=reach_px)
+    found = tiles.load(tiles.map(kernel, InMemory(plane), dtype="u2", halo_px=reach_px))
+    np.testing.assert_array_equal(found, kernel(plane))
+    assert sum(sizes) <= len(list(Window.covering(shape).split(chunk_px, chunk_px)))
+
+
+@pytest.mark.parametrize("halo_px", [0, 5, 40])
+def test_a_tiles_blocks_cover_its_core_and_bring_their_halos(halo_px):
+    plane, core = noise((900, 1500)), Window(70, 900, 0, 1300)
+    tile, found = Tile(core, core.grow(halo_px).clip(Window(0, 900, 0, 1500))), 0 * plane
+    for block in tile.blocks(halo_px):
+        found[block.core.slices] += block.crop(widest(plane[block.padded.slices], halo_px))
+    np.testing.assert_array_equal(found[core.slices], widest(plane, halo_px)[core.slices])
+
+
+@given(shapes, st.sampled_from([1, 2, 3, 8]), st.integers(0, 5))
+def test_enlarged_labels_shrink_as_their_pixels_would(shape, factor, times):
+    labels = Enlarged(noise(Window.covering(shape).coarsen(factor).shape), factor, shape)
+    expected = Tiles().load(labels)[:: 2**times, :: 2**times]
+    np.testing.assert_array_equal(Tiles(7).load(shrunk(labels, times, labels=True)), expected)

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from threading import BoundedSemaphore, Event, Thread
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -48,7 +49,8 @@ class Engine:
         """Do an image's work: as one task if it is one tile, or else from here, tile by tile."""
         with self._images if is_one_tile else self._graphs, self._while_running():
             if not is_one_tile:
-                return work(Tiles(chunk_px, scheduler=self.scheduler, threads=self.threads))
+                tiles = Tiles(chunk_px, scheduler=self.scheduler, threads=self.threads)
+                return work(replace(tiles, distributed=self.client is not None))
             if self.client is None:
                 return work(Tiles(chunk_px))
             done: T = self.client.submit(work, Tiles(chunk_px), pure=False).result()

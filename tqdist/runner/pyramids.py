@@ -7,11 +7,11 @@ import numpy as np
 
 from tqdist.image import ImageInfo
 from tqdist.location import Location
-from tqdist.raster import Raster, Window
+from tqdist.raster import Enlarged, Raster, Window
 from tqdist.store import layout, ngff
 from tqdist.store.arrays import StoredArray, StoredPlanes, StoredSource
 from tqdist.tiles import Tiles
-from tqdist.tiles.pyramid import Shrunk
+from tqdist.tiles.pyramid import shrunk
 
 Planes = Callable[[int, int, Sequence[int]], Raster]
 """Gives the full-resolution (channel, y, x) raster at a t and a z."""
@@ -65,10 +65,14 @@ def _write_levels(
     full: Raster, targets: Sequence[StoredPlanes], first_level: int, tiles: Tiles, *, labels: bool
 ) -> None:
     """Compute `full` only once, and make the coarser levels from those already stored."""
+    if isinstance(full, Enlarged):
+        for level, target in enumerate(targets, first_level):
+            tiles.write(shrunk(full, level, labels=labels), target)
+        return
     if first_level == 0 and len(targets) > 1:
         tiles.write_halved(full, targets[0], targets[1], labels=labels)
         targets = targets[1:]
     else:
-        tiles.write(Shrunk(full, first_level, labels=labels) if first_level else full, targets[0])
+        tiles.write(shrunk(full, first_level, labels=labels), targets[0])
     for finer, coarser in pairwise(targets):
-        tiles.write(Shrunk(finer, 1, labels=labels), coarser)
+        tiles.write(shrunk(finer, 1, labels=labels), coarser)

@@ -19,9 +19,19 @@ def assemble(
         row, column = part.y0 // tile[0], part.x0 // tile[1]
         covered = Window(row * tile[0], part.y1, column * tile[1], part.x1)
         decoded = decode(row, column)
-        target = pixels[:, *part.within(window)].transpose(1, 2, 0)
+        target = pixels[:, *part.within(window)]
         if decoded is None:
-            target[...] = blank
+            target[...] = blank[:, None, None]
         else:  # Reshaping refuses a tile that is too small, which assignment would stretch.
-            target[...] = decoded[part.within(covered)].reshape(target.shape)
+            deinterleave(decoded[part.within(covered)].reshape(*part.shape, len(blank)), target)
     return pixels
+
+
+def deinterleave(pixels: Array, planes: Array) -> None:
+    """Copy (y, x, sample) pixels into (sample, y, x) planes."""
+    if pixels.shape == (*planes.shape[1:], 3) and pixels.dtype == planes.dtype == np.uint8:
+        import cv2  # Several times faster than NumPy, but listing scans need not load it.
+
+        cv2.split(pixels, list(planes))
+    else:
+        planes[...] = pixels.transpose(2, 0, 1)

@@ -1,7 +1,7 @@
 """How much of an image goes into one Dask graph."""
 
 from collections.abc import Iterator
-from math import ceil, isqrt
+from math import ceil, isqrt, prod
 
 from tqdist.raster import Raster, Window
 from tqdist.tiles.graph import Mapped, Pass
@@ -10,6 +10,8 @@ from tqdist.tiles.pyramid import Shrunk
 MOST_TILES_PER_GRAPH = 1024
 HALO_PIXELS_PER_THREAD = 8 * 2048**2
 """A tile waits in memory until its neighbours are read, so graphs with halos are kept small."""
+MOST_TILES_PER_PARCEL = 16
+MOST_PARCELS_PER_GRAPH = 256
 
 
 def is_one_tile(work: Pass) -> bool:
@@ -20,13 +22,31 @@ def is_one_tile(work: Pass) -> bool:
 
 def batches(work: Pass, threads: int) -> Iterator[Window]:
     """Yield windows of whole tiles that cover the image, each to be computed as one graph."""
+    return _windows(work, MOST_TILES_PER_GRAPH, HALO_PIXELS_PER_THREAD * threads)
+
+
+def parcels(work: Pass, threads: int) -> list[list[Window]] | None:
+    """Return groups of small windows, for a cluster whose workers each compute a window's graph.
+
+    None if the pass shrinks so much that even one of its tiles is better shared among workers.
+    """
+    if max(factor for _, factor in _reached(work)) ** 2 > MOST_TILES_PER_PARCEL:
+        return None
+    tiles = prod(work.bounds.coarsen(work.chunk_px).shape)
+    each = min(max(1, tiles // (2 * threads)), MOST_TILES_PER_PARCEL)
+    windows = list(_windows(work, each, 2 * HALO_PIXELS_PER_THREAD))
+    step = MOST_PARCELS_PER_GRAPH
+    return [windows[first : first + step] for first in range(0, len(windows), step)]
+
+
+def _windows(work: Pass, most_tiles: int, most_halo_pixels: int) -> Iterator[Window]:
     reached, passes = list(_reached(work)), _passes(work)
     finest_px = min(each.chunk_px for each in passes)
     shrinkage = max(factor for _, factor in reached)
-    pixels = MOST_TILES_PER_GRAPH * finest_px**2
+    pixels = most_tiles * finest_px**2
     has_halo = any(each.halo_px for each in passes)
     if has_halo:
-        pixels = min(pixels, HALO_PIXELS_PER_THREAD * threads)
+        pixels = min(pixels, most_halo_pixels)
     tiles = max(1, pixels // (work.chunk_px * shrinkage) ** 2)
 
     # A strip is decoded whole, so a batch is never narrower than one.

@@ -1,18 +1,22 @@
 """Dask graphs over one window of an image, with the traps of `map_overlap` closed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise, product
+from math import ceil
 from typing import Any
 from uuid import uuid4
 
 import dask.array as da
 import numpy as np
+from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 
 from tqdist.raster import Array, Enlarged, Raster, Window
 from tqdist.tiles.pyramid import Shrunk, shrink
+
+BLOCK_PX = 256
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,12 @@ class Tile:
     def crop(self, array: Array) -> Array:
         """Return the core of a (..., y, x) array that covers the padded window."""
         return array[..., *self.core.within(self.padded)]
+
+    def blocks(self, halo_px: int) -> Iterator["Tile"]:
+        """Yield pieces of the core, with halos, that fit in a CPU's cache. They have no mask."""
+        times = ceil(max(1, 16 * halo_px / BLOCK_PX))  # Wide halos would outweigh small blocks.
+        for core in self.core.split(times * BLOCK_PX, 2 * times * BLOCK_PX):
+            yield Tile(core, core.grow(halo_px).clip(self.padded))
 
     def inside(self) -> Array:
         """Return which pixels of the padded window are tissue: all, if there is no mask."""
@@ -89,19 +99,21 @@ class Pass:
         ys = _edges((outer.y0, window.y0, window.y1, outer.y1), self.chunk_px, self.halo_px)
         xs = _edges((outer.x0, window.x0, window.x1, outer.x1), self.chunk_px, self.halo_px)
         tiles = np.empty((1, len(ys) - 1, len(xs) - 1), object)
-        cores = {}
+        cores, direct = {}, [self._is_read_by_its_task(each) for each in self.inputs]
+        shared = [each for each, own in zip(self.inputs, direct, strict=True) if not own]
         for (i, y), (j, x) in product(enumerate(pairwise(ys)), enumerate(pairwise(xs))):
             block = Window(*y, *x)
             # Blocks outside the window only lend their pixels as halos.
             if all((core := block.clip(window)).shape):
                 cores[i, j] = core
-                tiles[0, i, j] = self.tile(core, block.grow(self.halo_px).clip(outer))
+                tile = self.tile(core, block.grow(self.halo_px).clip(outer))
+                tiles[0, i, j] = tile and _Placed(tile, self._readers(tile.padded, direct))
         depth = {1: self.halo_px * (len(ys) > 2), 2: self.halo_px * (len(xs) > 2)}
         mapped = da.map_overlap(
             partial(_call, self.kernel, wrap, tuple(len(each.shape) for each in self.inputs)),
             da.from_array(tiles, chunks=1, name=False),
-            *(_rechunk(as_dask(each, outer, self.chunk_px), ys, xs) for each in self.inputs),
-            depth=[0, *(depth for _ in self.inputs)],
+            *(_rechunk(as_dask(each, outer, self.chunk_px), ys, xs) for each in shared),
+            depth=[0, *(depth for _ in shared)],
             boundary="none",
             trim=False,
             align_arrays=False,
@@ -114,6 +126,25 @@ class Pass:
         widths = tuple({j: core.shape[1] for (_, j), core in cores.items()}.values())
         keys = [tiles[0, i, j] and (mapped.name, 0, i, j) for i, j in cores]
         return heights, widths, keys, mapped
+
+    def _is_read_by_its_task(self, raster: Raster) -> bool:
+        """Return whether tiles have nothing to share of a raster, and so need no tasks for it."""
+        if isinstance(raster, Mapped | Shrunk):
+            return False
+        is_aligned = all(self.chunk_px % side == 0 for side in raster.grain)
+        return isinstance(raster, Enlarged) or (is_aligned and not self.halo_px)
+
+    def _readers(self, window: Window, direct: list[bool]) -> list[Callable[[], Array] | None]:
+        pairs = zip(self.inputs, direct, strict=True)
+        return [raster.reader(window) if own else None for raster, own in pairs]
+
+
+@dataclass(frozen=True, eq=False)
+class _Placed:
+    """A tile, and a reader for each input that does not come to it through the graph."""
+
+    tile: Tile
+    readers: list[Callable[[], Array] | None]
 
 
 class Mapped(Raster):
@@ -142,6 +173,12 @@ def as_dask(raster: Raster, window: Window, chunk_px: int) -> da.Array:
     pieces = (Window(*y, *x) for y, x in product(pairwise(ys), pairwise(xs)))
     blocks = [(_read, _Opaque(raster.reader(piece))) for piece in pieces]
     return _assemble(blocks, ((planes,), _lengths(ys), _lengths(xs)), raster.dtype)
+
+
+def as_one_task(array: da.Array) -> Delayed:
+    """Return a single task that computes an array's whole graph, on the worker that gets it."""
+    name = f"parcel-{uuid4().hex}"
+    return Delayed(name, {name: (_read, _Opaque(partial(array.compute, scheduler="synchronous")))})
 
 
 def _shrunk_as_dask(raster: Shrunk, window: Window, chunk_px: int) -> da.Array:
@@ -235,8 +272,12 @@ def _call(
     kernel: Callable[..., Any],
     wrap: Callable[[Any], Array],
     ndims: tuple[int, ...],
-    tile: Array,
+    box: Array,
     *blocks: Array,
 ) -> Array:
-    arrays = (block if ndim == 3 else block[0] for block, ndim in zip(blocks, ndims, strict=True))
-    return wrap(kernel(tile.item(), *arrays))
+    placed, shared = box.item(), iter(blocks)
+    arrays = [
+        read() if read else next(shared)[slice(None) if ndim == 3 else 0]
+        for read, ndim in zip(placed.readers, ndims, strict=True)
+    ]
+    return wrap(kernel(placed.tile, *arrays))

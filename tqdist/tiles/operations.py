@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
+import dask
 import numpy as np
 from numpy.typing import DTypeLike
 
 from tqdist.raster import Array, Enlarged, InMemory, Raster, Window
-from tqdist.tiles.batches import batches, is_one_tile
-from tqdist.tiles.graph import Mapped, Pass, Tile
+from tqdist.tiles.batches import batches, is_one_tile, parcels
+from tqdist.tiles.graph import Mapped, Pass, Tile, as_one_task
 from tqdist.tiles.pyramid import Shrunk
 
 if TYPE_CHECKING:
@@ -51,6 +52,8 @@ class Tiles:
     """Anything that `dask.compute` takes as its scheduler."""
     threads: int = 1
     """How many tasks the scheduler runs at once."""
+    distributed: bool = False
+    """Whether it is a cluster's, whose scheduler is spared the many small tasks of halos."""
     scratch: Callable[[tuple[int, ...], np.dtype[Any]], Target] | None = None
     """Makes an array that workers share. Without it, `keep` uses memory."""
     progress: Callable[[float], None] | None = None
@@ -101,7 +104,15 @@ class Tiles:
         return (value for value in values if value is not None)
 
     def _computed(self, work: Pass) -> Iterator[Any]:
-        windows, report = list(batches(work, self.threads)), self.progress or (lambda _: None)
+        report = self.progress or (lambda _: None)
+        if self.distributed and (groups := parcels(work, self.threads)):
+            for done, group in enumerate(groups, 1):
+                tasks = [as_one_task(work.values(window)) for window in group]
+                for values in dask.compute(*tasks, scheduler=self.scheduler):
+                    yield from values.flat
+                report(done / len(groups))
+            return
+        windows = list(batches(work, self.threads))
         for done, window in enumerate(windows):
             # Local schedulers call this after each task. A cluster's batches must do.
             after_task = partial(_report_task, report, done, len(windows))

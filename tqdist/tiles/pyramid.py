@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from tqdist.image import Image, Source
-from tqdist.raster import Array, Raster, Window
+from tqdist.raster import Array, Enlarged, Raster, Window
 
 _OPENCV_TYPES = {np.dtype(name) for name in ("uint8", "uint16", "int16", "float32", "float64")}
 
@@ -49,6 +49,15 @@ class Shrunk(Raster):
     def read(self, window: Window) -> Array:
         """Read the finer pixels and shrink them."""
         return shrink(self.finer.read(self.finer_window(window)), self.times, labels=self.labels)
+
+
+def shrunk(raster: Raster, times: int, *, labels: bool) -> Raster:
+    """Return a raster halved some times, without enlarging labels only to sample them again."""
+    step = 2**times
+    if labels and isinstance(raster, Enlarged) and raster.factor.bit_count() == 1:
+        skip, shape = max(1, step // raster.factor), Window.covering(raster.shape).coarsen(step)
+        return Enlarged(raster.coarse[::skip, ::skip], max(1, raster.factor // step), shape.shape)
+    return Shrunk(raster, times, labels=labels) if times else raster
 
 
 class _ShrunkSource(Source):

@@ -8,6 +8,7 @@ import numpy as np
 from tifffile import TiffPage
 
 from tqdist.raster import Array, Window
+from tqdist.scans.mosaic import deinterleave
 from tqdist.scans.opened import Opened
 from tqdist.scans.raw import RUN_BYTES, RawPlane
 from tqdist.scans.tiff.structure import is_raw
@@ -46,7 +47,7 @@ class Plane:
             if decoded is None:
                 target[...] = fill
             else:
-                target[...] = decoded[part.within(piece)].transpose(2, 0, 1)
+                deinterleave(decoded[part.within(piece)], target)
         return pixels
 
     def _raw(self) -> RawPlane:

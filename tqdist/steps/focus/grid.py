@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from tqdist.raster import Array, Enlarged, Window
@@ -34,7 +35,7 @@ class Grid:
         top, left = (start % self.side_px for start in (window.y0, window.x0))
         tops = range(-top, len(values), self.side_px)
         bands = (values[max(0, y) : y + self.side_px] for y in tops)
-        rows = np.stack([band.sum(axis=0, dtype=np.float64) for band in bands])
+        rows = np.vstack([cv2.reduce(band, 0, cv2.REDUCE_SUM, dtype=cv2.CV_64F) for band in bands])
         lefts = np.arange(-left, values.shape[1], self.side_px).clip(min=0)
         return np.add.reduceat(rows, lefts, axis=1)
 

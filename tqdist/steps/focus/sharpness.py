@@ -41,10 +41,10 @@ def energies(plane: Array, sigma_px: float) -> Iterator[Array]:
     Detail is the Laplacian of a Gaussian, which is blind to uneven lighting. Noise is what
     remains after a second difference along both axes, scaled to the variance of white noise.
     """
+    curvature = cv2.Laplacian(plane, cv2.CV_32F, borderType=cv2.BORDER_REFLECT)
     for scale_px in (sigma_px, COARSE_MULTIPLE * sigma_px):
         side = 2 * _radius_px(scale_px) + 1
-        smooth = cv2.GaussianBlur(plane, (side, side), scale_px, borderType=cv2.BORDER_REFLECT)
-        detail = cv2.Laplacian(smooth, cv2.CV_32F, borderType=cv2.BORDER_REFLECT)
+        detail = cv2.GaussianBlur(curvature, (side, side), scale_px, borderType=cv2.BORDER_REFLECT)
         yield np.square(detail, out=detail)
     noise = separable(plane, _SECOND_DIFFERENCE, _SECOND_DIFFERENCE)
     yield np.square(noise, out=noise)

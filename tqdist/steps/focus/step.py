@@ -103,8 +103,8 @@ class Focus(Step):
         channels, scored = self._channels(image), self._scored_area(image, tiles)
         grid, sigma_px = Grid.over(info.shape.y, info.shape.x), self._sigma_px(info)
         scored_px, tissue_px = grid.covered_px(scored), grid.covered_px(tissue)
-        survey = Survey(grid, self.metric, self.kernel_px, sigma_px)
-        sums = survey.run(channels, scored, scored_px + tissue_px > 0, tiles)
+        survey = Survey(grid, scored_px + tissue_px > 0, self.metric, self.kernel_px, sigma_px)
+        sums = survey.run(channels, scored, tiles)
         quantum = 0 if np.dtype(info.dtype).kind == "f" else channels.shape[0] ** -0.5
         detail = Detail.pooled(sums.energy, grid.areas_px() * (tissue_px > 0), sigma_px, quantum)
         result = describe(grid, detail, sums.score, scored_px, tissue_px)

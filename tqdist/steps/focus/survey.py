@@ -1,8 +1,10 @@
 """One pass over an image's pixels, which sums every measure over the squares of its map."""
 
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from tqdist.raster import Array, Enlarged, Raster, Window
@@ -22,9 +24,9 @@ class Sums(NamedTuple):
 
 def to_grey(channels: Array) -> Array:
     """Return the float32 mean of a (channel, y, x) array, with zero for NaN and infinity."""
-    grey: Array = channels[0].astype(np.float32)
-    for channel in channels[1:]:
-        grey += channel
+    grey = np.zeros(channels.shape[1:], np.float32)
+    for channel in channels if channels.dtype.char in "BHf" else channels.astype(np.float32):
+        cv2.accumulate(channel, grey)
     grey /= len(channels)
     return (
         np.nan_to_num(grey, copy=False, posinf=0, neginf=0) if channels.dtype.kind == "f" else grey
@@ -33,29 +35,42 @@ def to_grey(channels: Array) -> Array:
 
 @dataclass(frozen=True)
 class Survey:
-    """What to measure in each square of a grid."""
+    """What to measure in the wanted squares of a grid."""
 
     grid: Grid
+    wanted: Array
     measure: measures.Measure
     kernel_px: int
     sigma_px: float
 
-    def run(self, channels: Raster, mask: Enlarged, wanted: Array, tiles: Tiles) -> Sums:
+    @property
+    def halo_px(self) -> int:
+        """How far any of the measures looks from a pixel."""
+        return max(measures.reach_px(self.kernel_px), sharpness.reach_px(self.sigma_px))
+
+    def run(self, channels: Raster, mask: Enlarged, tiles: Tiles) -> Sums:
         """Return the sums of the wanted squares; the others are zero, and are not read."""
-        halo_px = max(measures.reach_px(self.kernel_px), sharpness.reach_px(self.sigma_px))
         # Whole squares are read, so that the tissue's edge counts as detail wherever it falls.
-        whole_squares = replace(tiles, mask=self.grid.enlarge(wanted))
+        tiles = replace(tiles, mask=self.grid.enlarge(self.wanted))
         totals = np.zeros((5, *self.grid.shape))
-        for squares, sums in whole_squares.gather(self._sum_tile, channels, mask, halo_px=halo_px):
-            totals[:, *squares.slices] += sums
-        totals *= wanted
+        for blocks in tiles.gather(self._sum_tile, channels, mask, halo_px=self.halo_px):
+            for squares, sums in blocks:
+                totals[:, *squares.slices] += sums
+        totals *= self.wanted
         return Sums(totals[0], totals[1:])
 
-    def _sum_tile(self, tile: Tile, channels: Array, mask: Array) -> tuple[Window, Array]:
+    def _sum_tile(self, tile: Tile, channels: Array, mask: Array) -> list[tuple[Window, Array]]:
+        found = []
+        for block in tile.blocks(self.halo_px):
+            squares, cut = block.core.coarsen(self.grid.side_px), block.padded.within(tile.padded)
+            if self.wanted[squares.slices].any():
+                found.append((squares, self._sum_block(block, channels[:, *cut], mask[cut])))
+        return found
+
+    def _sum_block(self, block: Tile, channels: Array, mask: Array) -> Array:
         grey = to_grey(channels)
         scores = measures.pixel_scores(grey, self.measure, self.kernel_px)
-        scores *= mask != 0
-        sums = [self.grid.sums(tile.crop(scores), tile.core)]
-        for energy in sharpness.energies(grey, self.sigma_px):
-            sums.append(self.grid.sums(tile.crop(energy), tile.core))
-        return tile.core.coarsen(self.grid.side_px), np.stack(sums)
+        if not mask.all():
+            scores *= mask != 0
+        planes = chain([scores], sharpness.energies(grey, self.sigma_px))
+        return np.stack([self.grid.sums(block.crop(plane), block.core) for plane in planes])

@@ -2,11 +2,9 @@
 
 import cv2
 import numpy as np
-from scipy import ndimage as ndi
 
 from tqdist.raster import Array
 
-EIGHT_NEIGHBOURS = np.ones((3, 3), bool)
 WIDEST_DILATION_PX = 14
 """Beyond this radius a distance transform is quicker."""
 
@@ -32,19 +30,22 @@ def close(mask: Array, radius_px: float) -> Array:
 
 def pieces(mask: Array) -> tuple[Array, Array]:
     """Return 8-connected labels in raster order, and each label's area; label 0 has none."""
-    labels, _ = ndi.label(mask, EIGHT_NEIGHBOURS)
-    areas_px = np.bincount(labels.ravel())
-    areas_px[0] = 0
-    return labels, areas_px
+    count, labels = _components(mask, 8)
+    return labels, np.bincount(labels[mask], minlength=count)
 
 
 def touching(mask: Array, seeds: Array) -> Array:
     """Return the 4-connected parts of a mask that hold a seed."""
-    labels, count = ndi.label(mask)
-    seeded = np.zeros(count + 1, bool)
+    count, labels = _components(mask, 4)
+    seeded = np.zeros(count, bool)
     seeded[labels[seeds & mask]] = True
-    reached: Array = seeded[labels]
-    return reached
+    return seeded.take(labels)
+
+
+def _components(mask: Array, connectivity: int) -> tuple[int, Array]:
+    # Of OpenCV's algorithms, only SAUF promises ids in raster order.
+    pixels = mask.view(np.uint8)
+    return cv2.connectedComponentsWithAlgorithm(pixels, connectivity, cv2.CV_32S, cv2.CCL_SAUF)
 
 
 def rim(mask: Array, width_px: float) -> Array:
