@@ -15,7 +15,10 @@ from tqdist.errors import (
 )
 
 if TYPE_CHECKING:
-    from tqdist.api import convert, run
+    from tqdist.api import convert, measure, run
+    from tqdist.report.compare import compare
+    from tqdist.report.export import write_table
+    from tqdist.report.viewers import export_image
     from tqdist.steps.fish import fish_counts
     from tqdist.store.archive import open_archive
     from tqdist.store.stack import open_stack as open
@@ -31,20 +34,28 @@ __all__ = [
     "StoppedError",
     "StoreError",
     "TqdistError",
+    "compare",
     "convert",
+    "export_image",
     "fish_counts",
+    "measure",
     "open",
     "open_archive",
     "run",
+    "write_table",
 ]
 
 # Loaded on first use, so that `tqdist --help` does not wait for NumPy and Dask.
 _LAZY = {
+    "compare": "tqdist.report.compare:compare",
     "convert": "tqdist.api:convert",
+    "export_image": "tqdist.report.viewers:export_image",
     "fish_counts": "tqdist.steps.fish:fish_counts",
+    "measure": "tqdist.api:measure",
     "open": "tqdist.store.stack:open_stack",
     "open_archive": "tqdist.store.archive:open_archive",
     "run": "tqdist.api:run",
+    "write_table": "tqdist.report.export:write_table",
 }
 
 

@@ -1,5 +1,6 @@
 """The `tqdist` command. Each command imports what it needs only when it runs."""
 
+import gc
 import logging
 import os
 import sys
@@ -8,12 +9,18 @@ import typer
 
 from tqdist import __version__
 from tqdist.cli import demo, reading, running, service
+from tqdist.cli.compare import compare
+from tqdist.cli.export import export
 from tqdist.cli.fish_counts import fish_counts
+from tqdist.cli.library import library
+from tqdist.cli.report import report
 from tqdist.cli.score import score
 from tqdist.cli.simulate_autofluorescence import simulate_autofluorescence
 from tqdist.cli.simulate_fish import simulate_fish
 from tqdist.cli.simulate_foci import simulate_foci
+from tqdist.cli.simulate_multiplex import simulate_multiplex
 from tqdist.cli.train import train_foci
+from tqdist.cli.trying import try_
 from tqdist.errors import BusyError, InputError, NotFoundError, RequestError, TqdistError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -26,19 +33,25 @@ for command in (
     running.recipe,
     reading.table,
     reading.plot,
+    report,
+    export,
+    compare,
     reading.status,
     reading.verify,
     service.sweep,
     service.serve,
     fish_counts,
+    library,
     score,
+    try_,
 ):
-    app.command()(command)
+    app.command(command.__name__.strip("_").replace("_", "-"))(command)
 
 simulate = typer.Typer(no_args_is_help=True, help="Make scans whose truth is known.")
 simulate.command("autofluorescence")(simulate_autofluorescence)
 simulate.command("fish")(simulate_fish)
 simulate.command("foci")(simulate_foci)
+simulate.command("multiplex")(simulate_multiplex)
 app.add_typer(simulate, name="simulate")
 
 train = typer.Typer(no_args_is_help=True, help="Teach a step from marked images.")
@@ -68,6 +81,8 @@ def main() -> None:
     # Tiles already fill every core, and these must be set before NumPy is imported.
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ.setdefault(variable, "1")
+    # Imports make a million lasting objects, which the collector would walk again and again.
+    gc.set_threshold(100_000)
     try:
         app()
     except (TqdistError, OSError) as error:

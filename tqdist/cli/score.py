@@ -32,6 +32,9 @@ def score(
         Option("--within-px", "--within", min=0, help="Greatest distance of a matched pair."),
     ] = None,
     classes: Classes = None,
+    marker: Annotated[
+        str | None, Option(help="The marker, probe or phenotype to score, if the step has several.")
+    ] = None,
     by_image: Annotated[bool, Option("--by-image", help="One row per image.")] = False,
     plot: Annotated[Path | None, Option(help="Bland-Altman plot: a png, svg or pdf file.")] = None,
     output: Annotated[
@@ -46,7 +49,7 @@ def score(
     if any(path and path.resolve() in map(Path.resolve, points) for path in (output, plot)):
         raise RequestError("That would overwrite the points. Give the output another name.")
     stack = open_stack(store)
-    found, usual_px = scoring.detections(stack, step)
+    found, usual_px = scoring.detections(stack, step, marker)
     shapes = {name: (stack[name].info.shape.y, stack[name].info.shape.x) for name in found}
     raters = _raters(points, shapes, classes or [])
     table = scoring.compare(step, found, raters, usual_px if within_px is None else within_px)

@@ -20,7 +20,7 @@ LEAST_WITHIN_PX = 3.0
 LIMIT_SDS = 1.96
 
 
-def detections(stack: Stack, step: str) -> tuple[Points, float]:
+def detections(stack: Stack, step: str, marker: str | None = None) -> tuple[Points, float]:
     """Return a step's objects in each image that it has finished, and a distance to match within.
 
     That is the one a step states, or else the radius of a disc of the objects' median area.
@@ -28,6 +28,7 @@ def detections(stack: Stack, step: str) -> tuple[Points, float]:
     table = stack.objects(step)
     if not {"y_px", "x_px"} <= set(table):
         raise RequestError(f"{step} has no objects with positions. Name a step that finds some.")
+    table = _of_one_marker(table, stack.table(step.partition(".")[0]), marker)
     images = stack.catalog.summarised(step.partition(".")[0])
     found = {name: np.empty((0, 2)) for name in images} | {
         str(name): rows[["y_px", "x_px"]].to_numpy(float) for name, rows in table.groupby("image")
@@ -39,6 +40,20 @@ def detections(stack: Stack, step: str) -> tuple[Points, float]:
         return found, float(np.median(np.array(stated, float)))
     area_px = table["area_px"].median() if "area_px" in table else nan
     return found, float(np.fmax(np.sqrt(area_px / np.pi), LEAST_WITHIN_PX))
+
+
+def _of_one_marker(objects: pd.DataFrame, totals: pd.DataFrame, marker: str | None) -> pd.DataFrame:
+    """Keep one marker's objects. Points of one kind would otherwise be scored against all."""
+    column = next((name for name in ("marker", "probe", "phenotype") if name in objects), None)
+    known = sorted({*objects[column], *totals.get(column, pd.Series()).dropna()}) if column else []
+    if marker is None and len(known) < 2:
+        return objects
+    if not column:
+        raise RequestError("These objects are all of one kind: leave out --marker.")
+    for name in known:
+        if marker and name.casefold() == marker.casefold():
+            return objects[objects[column] == name]
+    raise RequestError(f"Give --marker, as one of: {', '.join(known)}.")
 
 
 def compare(

@@ -163,4 +163,5 @@ class FlatSource(Source):
         self.shape = Shape(1, raster.shape[0], 1, *raster.shape[1:])
 
     def read(self, t: int, z: int, channels: Sequence[int], window: Window) -> Array:
+        """Return a (channel, y, x) window."""
         return self.raster.read(window)[list(channels)]

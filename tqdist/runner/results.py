@@ -56,6 +56,7 @@ def stage_result(
 
 
 def named(step: str, main: T | None, more: Mapping[str, T]) -> dict[str, T]:
+    """Return a step's own output and its further ones, by the names that they are stored under."""
     own = {} if main is None else {step: main}
     return own | {f"{step}.{key}": value for key, value in more.items()}
 

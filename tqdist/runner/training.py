@@ -74,7 +74,7 @@ def _flat(image: Image, tiles: Tiles) -> Image:
     if info.shape.y * info.shape.x > MOST_MEGAPIXELS * 1e6 or info.shape.t > 1:
         raise InputError(
             f"{info.name} is a time series or is over {MOST_MEGAPIXELS} megapixels. Train on "
-            "pieces of it in which every focus is marked."
+            "pieces of it in which every object is marked."
         )
     if flat := Project().derives(info):
         projected = Project().measure(image, {}, tiles).derived

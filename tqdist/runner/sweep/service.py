@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from pydantic import BaseModel
 
 from tqdist.errors import RequestError, suggest
 from tqdist.location import Location, expand_home, is_url
@@ -15,7 +16,6 @@ from tqdist.runner.request import Options
 from tqdist.runner.sweep.schema import FolderRule, RecipeValue, ServiceFile
 from tqdist.runner.validation import parse_yaml, validated
 from tqdist.scans.pattern import compile_pattern
-from tqdist.steps import Step
 from tqdist.steps.registry import step_kinds
 
 
@@ -93,15 +93,14 @@ class Service:
             if not (file := self._anchored(Path(recipe))).is_file():
                 raise RequestError(f"There is no recipe file {file}. {suggest(recipe, names)}")
             recipe = str(file)
-        return tuple(map(self._with_anchored_files, load_recipe(recipe, settings)))
-
-    def _with_anchored_files(self, step: Step) -> Step:
-        return step.model_copy(update={name: self._anchored(value) for name, value in step})
+        return tuple(map(self._anchored, load_recipe(recipe, settings)))
 
     def _anchored(self, value: Any) -> Any:
         """Make paths absolute, so that they mean the same to cron, a flow and a worker."""
         if isinstance(value, Path):
             return self.path.parent / expand_home(value)
+        if isinstance(value, BaseModel):
+            return value.model_copy(update={name: self._anchored(each) for name, each in value})
         if isinstance(value, dict):
             return {key: self._anchored(each) for key, each in value.items()}
         return type(value)(map(self._anchored, value)) if type(value) in (list, tuple) else value
