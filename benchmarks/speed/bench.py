@@ -1,0 +1,92 @@
+"""What every row of the speed table uses: test slides, timed commands, and the row itself."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks.measure import Cost, cost_of
+
+SHARED = Path(__file__).resolve().parents[3] / "shared"
+RGB, FLUORESCENCE, TINY = ("rgb", 10_000, 12_000), ("fluo", 6_000, 6_000), ("rgb", 256, 256)
+
+_numbers = count()
+
+
+class Row(NamedTuple):
+    """One line of the table. Every cell is text."""
+
+    work: str
+    beside: str
+    tqdist: str
+    other: str
+    result: str
+    must: str = ""
+    aim: str = ""
+
+
+class Cpu(NamedTuple):
+    """A command's CPU seconds, and how many of them it also takes on a tiny input."""
+
+    total_s: float
+    start_up_s: float = 0
+
+    @property
+    def net_s(self) -> float:
+        """The part that grows with the work."""
+        return self.total_s - self.start_up_s
+
+    def __str__(self) -> str:
+        return f"{self.net_s:.1f} s" + f" ({self.total_s:.1f})" * (self.start_up_s > 0)
+
+
+def less_cpu(work: str, beside: str, ours: Cpu, theirs: Cpu, must: str = "", aim: str = "") -> Row:
+    """Return the row that says how many times less CPU tqdist takes."""
+    return Row(work, beside, str(ours), str(theirs), f"{_times(theirs, ours)} less", must, aim)
+
+
+def over_floor(work: str, beside: str, ours: Cpu, floor: Cpu, must: str = "", aim: str = "") -> Row:
+    """Return the row that says how many times a floor's CPU tqdist takes."""
+    return Row(work, beside, str(ours), str(floor), _times(ours, floor), must, aim)
+
+
+def _times(more: Cpu, less: Cpu) -> str:
+    with_start_up = f" ({more.total_s / less.total_s:.1f})" * (
+        more.start_up_s * less.start_up_s > 0
+    )
+    return f"{more.net_s / less.net_s:.1f} ×{with_start_up}"
+
+
+def tqdist(*arguments: object, workers: int = 2) -> Cost:
+    """Run the command, on two threads like the peers."""
+    return cost_of("-m", "tqdist", *arguments, "--workers", workers)
+
+
+@dataclass(frozen=True)
+class Bench:
+    """Where inputs are kept between runs, and where one group of rows may write."""
+
+    inputs: Path
+    scratch: Path
+
+    def made(self, name: str, make: Callable[[Path], object]) -> Path:
+        """Return an input file or folder, having `make` write it if it is not there yet."""
+        path = self.inputs / name
+        if not path.exists():
+            draft = self.new(name)
+            make(draft)
+            draft.rename(path)
+        return path
+
+    def slide(self, kind: str, height: int, width: int) -> Path:
+        """Return one of the slides of ../shared/bench."""
+        script = SHARED / "bench" / "make_slide.py"
+        return self.made(
+            f"{kind}_{height}.tif",
+            lambda path: cost_of(script, kind, path, "--size", height, width),
+        )
+
+    def new(self, name: str = "out.zarr") -> Path:
+        """Return a path that nothing has yet."""
+        return self.scratch / f"{next(_numbers)}-{name}"
