@@ -44,6 +44,8 @@ class Channel(Frozen):
 
     name: str
     color: str | None = Field(None, pattern="^[0-9A-F]{6}$")
+    exposure_ms: PositiveFloat | None = None
+    """Set only for raw counts whose scan states it."""
 
 
 class PixelSize(Frozen):
@@ -69,11 +71,19 @@ class ImageInfo(Frozen):
     """Whether the channels are the red, green and blue of a colour camera."""
     modality: Literal["brightfield", "fluorescence"] | None = None
     """Set only where the scan says so."""
+    fields: tuple[Window, ...] = Field((), repr=False)
+    """The rectangles that were scanned, if there are gaps between them."""
 
     @property
     def channel_names(self) -> list[str]:
         """The channels' names, in order."""
         return [channel.name for channel in self.channels]
+
+    @property
+    def exposures_ms(self) -> Array | None:
+        """Each channel's exposure, if the scan states them all."""
+        stated = [channel.exposure_ms for channel in self.channels]
+        return np.array(stated) if all(stated) else None
 
     @property
     def is_flat(self) -> bool:
@@ -102,6 +112,24 @@ class ImageInfo(Frozen):
         """Return the shape of one level."""
         y, x = Window.covering(self.shape).coarsen(2**level).shape
         return self.shape._replace(y=y, x=x)
+
+    def scanned(self, level: int) -> Array:
+        """Return which pixels of a level that fits in memory are clear of gaps between `fields`."""
+        whole, factor = Window.covering(self.shape), 2**level
+        clear = np.full(whole.coarsen(factor).shape, not self.fields)
+        if self.fields:
+            import shapely
+
+            union = shapely.union_all(
+                [shapely.box(x0, y0, x1, y1) for y0, y1, x0, x1 in self.fields]
+            )
+            # A pixel is clear if its centre is half a pixel inside. The image's edge is no gap.
+            frame = shapely.box(0, 0, whole.x1, whole.y1)
+            outside = frame.buffer(2 * factor, join_style="mitre") - frame
+            inner = (union | outside).buffer(0.25 - factor / 2, join_style="mitre")
+            y, x = ((np.arange(side) + 0.5) * factor for side in clear.shape)
+            clear = shapely.contains_xy(inner, x, y[:, None])
+        return clear
 
     def level_grid(self, level: int) -> dict[str, tuple[float, float]]:
         """Return each axis's step and first position: in µm and s if known, else in pixels."""

@@ -1,4 +1,4 @@
-"""Finds the scans among files and folders, from names and listings alone."""
+"""Finds the scans among files and folders, from their names wherever those suffice."""
 
 import os
 import re
@@ -33,7 +33,7 @@ class Found:
 
 
 def find_scans(where: Sequence[str], *, channels_from: str | None = None) -> Found:
-    """Return the scans among files, folders and URLs, without opening any image.
+    """Return the scans among files, folders and URLs, without reading any pixels.
 
     A file that is named outright is a scan, whatever its suffix. Files whose names fit
     `channels_from`, such as `{image}_{channel}.tif`, are joined into one scan per image.
@@ -52,6 +52,7 @@ def find_scans(where: Sequence[str], *, channels_from: str | None = None) -> Fou
         for file in scan.files:
             named.pop(file.url, None)
     found.scans += group_files(list(named.values()), pattern)
+    found.ignored += named  # Such as the other exports of a tile. `_tidy` drops those in use.
     return _tidy(found)
 
 
@@ -67,7 +68,7 @@ def refresh(scan: Scan) -> Scan | None:
     if not files or (first.url == scan.url != files[0].url):
         return None
     reader = reader_named(first.name)
-    if reader and reader.companions and first.channel is None:
+    if reader and reader.companions and first.url == scan.url:
         files = with_companions(files[0])
     return scan.model_copy(update={"files": tuple(files)})
 
@@ -113,7 +114,7 @@ def _search(folder: Location, pattern: re.Pattern[str] | None, found: Found) -> 
         return
     series = _series_scan(folder, listing.files)
     files = [ScanFile.at(folder / e.name, e) for e in listing.files if _is_single(e.name)]
-    scans = group_files(files, pattern) + ([series] if series else [])
+    scans = group_files(files, pattern, whole_folder=True) + ([series] if series else [])
     found.scans += scans
     prefix = (folder / "").url
     claimed = {

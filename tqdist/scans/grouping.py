@@ -6,30 +6,42 @@ from collections import defaultdict
 from natsort import natsorted, ns
 
 from tqdist.location import Location
+from tqdist.scans.fields import group_tiles
 from tqdist.scans.readers import reader_named, stem_of
 from tqdist.scans.scan import Scan, ScanFile
 from tqdist.scans.trees import is_litter
 
 
-def group_files(files: list[ScanFile], pattern: re.Pattern[str] | None) -> list[Scan]:
+def group_files(
+    files: list[ScanFile], pattern: re.Pattern[str] | None, *, whole_folder: bool = False
+) -> list[Scan]:
     """Return the scans that these files make, with the companions that their formats name."""
     sets = [with_companions(file) for file in natsorted(files, key=lambda file: file.url)]
     claimed = {file.url for members in sets for file in members[1:]}
     scans: list[Scan] = []
     channels: dict[tuple[Location, str], list[ScanFile]] = defaultdict(list)
     families: dict[tuple[Location, str], list[ScanFile]] = defaultdict(list)
+    singles: dict[Location, list[ScanFile]] = defaultdict(list)
     for first, *others in sets:
         if first.url in claimed:
             continue
-        folder, reader = first.location.parent, reader_named(first.name)
+        folder = first.location.parent
         match = _match(pattern, first.name) if pattern and not others else None
         if match and match["image"] and match["channel"]:
             file = first.model_copy(update={"channel": match["channel"]})
             channels[folder, match["image"]].append(file)
-        elif reader and reader.family:
-            families[folder, reader.family(first.name)].append(first)
-        else:
+        elif others:
             scans.append(_scan(first, *others))
+        else:
+            singles[folder].append(first)
+    for folder, neighbours in singles.items():
+        slides, alone = group_tiles(neighbours, whole_folder=whole_folder)
+        scans += slides
+        for file in alone:
+            if (reader := reader_named(file.name)) and reader.family:
+                families[folder, reader.family(file.name)].append(file)
+            else:
+                scans.append(_scan(file))
     scans += [_joined(folder, image, files) for (folder, image), files in channels.items()]
     return scans + [scan for files in families.values() for scan in _family(files)]
 

@@ -22,6 +22,6 @@ def content_hash(scan: Scan) -> str:
 def _parts(file: ScanFile) -> list[tuple[str, ScanFile]]:
     """Return each real file, with the part of its name that gives its bytes their meaning."""
     if not file.is_tree:
-        return [(file.channel or "", file)]
+        return [(file.channel or file.tile or "", file)]
     root = file.location
     return [(entry.name, ScanFile.at(root / entry.name, entry)) for entry in tree_entries(root)]

@@ -15,8 +15,9 @@ from tqdist.scans.caches import DecodedPlanes, OpenScans
 from tqdist.scans.joining import join_channels
 from tqdist.scans.opened import Opened
 from tqdist.scans.readers import reader_for
-from tqdist.scans.scan import Scan
+from tqdist.scans.scan import Scan, ScanFile
 from tqdist.scans.scene import Scene
+from tqdist.scans.stitching import stitch
 
 
 def open_scan(scan: Scan) -> list[Image]:
@@ -25,12 +26,27 @@ def open_scan(scan: Scan) -> list[Image]:
     The list is empty for a file that only holds planes of another OME-TIFF's image. A fault
     of the scan, now or when its pixels are read, is an InputError. One that may pass is an OSError.
     """
-    with _blame(scan), OPEN_SCANS.borrow(scan, afresh=True) as scenes:
-        infos = [scene.describe() for scene in scenes]
-        return [
-            Image(info, (ScanSource(scan, index, scenes[index], info),))
-            for index, info in enumerate(infos)
-        ]
+    with _blame(scan):
+        if scan.files[0].tile is not None:
+            tiles, corners = zip(*map(_open_tile, scan.files), strict=True)
+            return [stitch(scan.files, tiles, corners)]
+        with OPEN_SCANS.borrow(scan, afresh=True) as scenes:
+            return [_image(scan, index, scene) for index, scene in enumerate(scenes)]
+
+
+def _image(scan: Scan, index: int, scene: Scene) -> Image:
+    info = scene.describe()
+    return Image(info, (ScanSource(scan, index, scene, info),))
+
+
+def _open_tile(file: ScanFile) -> tuple[Image, tuple[float, float] | None]:
+    """Open a tile as a scan of its own, so that a read of the slide need open no others."""
+    scan = Scan(url=file.url, stem=file.name, files=(file,))
+    with _blame(scan, f"in {file.name}, "), Opened(scan) as opened:
+        scenes = _scenes_of(opened)
+        if len(scenes) != 1:
+            raise InputError(f"it holds {len(scenes)} images, and a tile is one. Export it again")
+        return _image(scan, 0, scenes[0]), scenes[0].corner_um
 
 
 class ScanSource(Source):
@@ -87,7 +103,7 @@ DECODED_PLANES = DecodedPlanes()
 
 
 @contextmanager
-def _blame(scan: Scan) -> Iterator[None]:
+def _blame(scan: Scan, lead: str = "") -> Iterator[None]:
     """Report whatever goes wrong as this scan's fault, unless it may pass."""
     try:
         yield
@@ -100,7 +116,7 @@ def _blame(scan: Scan) -> Iterator[None]:
         if cause.startswith(f"{scan.name} "):
             cause = "it" + cause.removeprefix(scan.name)
         kind = type(error) if isinstance(error, InputError) else InputError
-        raise kind(f"Cannot read {scan.name}: {cause}.") from error
+        raise kind(f"{lead}{cause}" if lead else f"Cannot read {scan.name}: {cause}.") from error
 
 
 def _passing_cause(error: BaseException | None) -> BaseException | None:

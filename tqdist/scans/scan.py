@@ -18,6 +18,8 @@ class ScanFile(Frozen):
     modified_s: float
     channel: str | None = None
     """The channel that this file holds, where a pattern joins one file per channel."""
+    tile: str | None = None
+    """Set for a tile of a slide: the `x,y` in its name, or "" if its tags must place it."""
     is_tree: bool = False
     """Whether this stands for a whole Zarr folder, whose files are too many to record."""
     access: Access = Field(Access(), exclude=True, repr=False)

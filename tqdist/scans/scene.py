@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from math import inf, prod
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -20,6 +20,7 @@ MAX_IMAGE_BYTES = 8 * 2**40
 MAX_PIECE_BYTES = 2 * 2**30
 """The most that a tile, strip or frame may hold, since each is decoded whole."""
 
+T = TypeVar("T")
 Modality = Literal["brightfield", "fluorescence"]
 _RGB = (("red", "FF0000"), ("green", "00FF00"), ("blue", "0000FF"))
 
@@ -42,9 +43,12 @@ class Scene:
     channel_names: Sequence[str | None] = ()
     """One for each channel, or with `rgb` one for each three."""
     colors: Sequence[str | None] = ()
+    exposures_ms: Sequence[float | None] = ()
     pixel_size_um: tuple[float | None, float | None, float | None] = (None, None, None)
     """Along z, y and x."""
     origin_um: tuple[float, float] = (0.0, 0.0)
+    corner_um: tuple[float, float] | None = None
+    """The y and x of the top left corner on the glass, by which a tile is stitched."""
     time_step_s: float | None = None
     modality: Modality | None = None
 
@@ -114,11 +118,11 @@ def _channels(scene: Scene) -> tuple[Channel, ...]:
             names = [f"{stem} {letter}" for stem in stems for letter in "RGB"]
     given = (" ".join((name or "").split()) for name in _padded(names, count))
     unique = _unique([name or f"channel_{index}" for index, name in enumerate(given)])
-    pairs = zip(unique, _padded(colors, count), strict=True)
-    return tuple(Channel(name=name, color=color) for name, color in pairs)
+    rows = zip(unique, _padded(colors, count), _padded(scene.exposures_ms, count), strict=True)
+    return tuple(Channel(name=name, color=color, exposure_ms=ms) for name, color, ms in rows)
 
 
-def _padded(values: Sequence[str | None], count: int) -> list[str | None]:
+def _padded(values: Sequence[T | None], count: int) -> list[T | None]:
     return [*values, *[None] * count][:count]
 
 

@@ -28,7 +28,15 @@ def _scenes(opened: Opened) -> list[Scene]:
         raise InputError("it has no full-resolution page. Export it again")
     scene = scene_of(pages, {"c": len(pages)})
     names, colors = [*map(_name, headers)], [*map(_color, headers)]
-    return [replace(scene, channel_names=names, colors=colors)]
+    exposures_ms = [*map(_exposure_ms, headers)]
+    return [replace(scene, channel_names=names, colors=colors, exposures_ms=exposures_ms)]
+
+
+def _exposure_ms(header: ElementTree.Element) -> float | None:
+    """Return a raw band's exposure. Unmixing has already allowed for a component's."""
+    is_raw = (header.findtext("IsUnmixedComponent") or "").lower() != "true"
+    stated_us = (header.findtext("ExposureTime") or "").strip()
+    return int(stated_us) / 1000 or None if is_raw and stated_us.isdecimal() else None
 
 
 def _name(header: ElementTree.Element) -> str | None:

@@ -14,8 +14,8 @@ _SUFFIXES = (
 def _scenes(opened: Opened) -> list[Scene]:
     if opened.named(".im3"):
         raise InputError(
-            "IM3 holds raw spectra, not markers. Unmix it in inForm, and use the "
-            "component_data.tif that inForm exports"
+            "IM3 holds raw spectra in a closed format. Unmix it in inForm, and use the "
+            "component_data.tif that inForm exports; or save its bands as TIFF, for `unmix`"
         )
     raise InputError("tqdist does not read this format. Export it as OME-TIFF")
 

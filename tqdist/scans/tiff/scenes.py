@@ -65,6 +65,7 @@ def scene_of(
         rgb=rgb,
         colors=[_palette_color(page)] if c == 1 else (),
         pixel_size_um=(None, *resolution_um(page)),
+        corner_um=_corner_um(page),
         modality=modality,
     )
 
@@ -108,6 +109,14 @@ def resolution_steps(page: TiffPage) -> tuple[float, float]:
         for ratio in (page.tags.valueof(283, x_ratio), x_ratio)
     )
     return y, x
+
+
+def _corner_um(page: TiffPage) -> tuple[float, float] | None:
+    factor = _UM_PER_RESOLUTION_UNIT.get(page.resolutionunit)
+    y, x = page.tags.valueof(287), page.tags.valueof(286)
+    if factor and all(isinstance(ratio, tuple) and ratio[1] for ratio in (y, x)):
+        return factor * y[0] / y[1], factor * x[0] / x[1]
+    return None
 
 
 def _check_alike(pages: Sequence[Plane]) -> None:

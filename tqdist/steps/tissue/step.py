@@ -78,7 +78,9 @@ class Tissue(Step):
         count = len(self.channels or info.channels)
         held = list(self._planes(image, tiles)) if count <= CHANNELS_AT_ONCE else None
         grey = np.asarray(sum(held or self._planes(image, tiles))) / count
-        scanned = ~find_padding(grey)
+        scanned = info.scanned(info.overview_level)
+        if scanned.all() or not scanned.any():
+            scanned = ~find_padding(grey)
         brightfield = self._is_brightfield(info, grey, scanned)
         search = Search(
             scanned, outskirts(scanned), self.contrast, BLUR_REACH_PX / 2**info.overview_level
