@@ -18,11 +18,11 @@ from scipy import ndimage as ndi
 
 from tqdist.raster import Array
 from tqdist.steps.shared.stain import is_nuclear_stain
+from tqdist.steps.unmix.library import AUTOFLUORESCENCE
 
 CUBES = np.repeat(range(5), (9, 9, 7, 7, 3))
 WAVELENGTHS_NM = np.r_[440:601:20, 520:681:20, 570:691:20, 580:701:20, 680:721:20]
 EXPOSURES_MS = np.array((13.16, 88.5, 18.64, 10.6, 187.75))[CUBES]
-AUTOFLUORESCENCE = "Autofluorescence"
 READ_NOISE_COUNTS = 3.0
 PEAK_COUNTS = 1500.0
 """What an abundance of 1 gives in a dye's brightest band. The camera clips at 65,535."""

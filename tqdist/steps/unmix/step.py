@@ -1,0 +1,168 @@
+"""The `unmix` step."""
+
+import logging
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import nan
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+from pydantic import ConfigDict, Field, PositiveFloat, field_validator
+
+from tqdist.errors import InputError, suggest
+from tqdist.image import Channel, Image, ImageInfo
+from tqdist.location import expand_home
+from tqdist.raster import Array
+from tqdist.sheets.sheet import spelling
+from tqdist.steps import papers
+from tqdist.steps.base import Earlier, Result, Step
+from tqdist.steps.unmix.library import Library, exposure_per_band, read_library, require_distinct
+from tqdist.tiles import Tiles
+
+POOR_FIT = 0.1
+MOST_DYES = 62
+"""The solver holds a set of dyes as the bits of one integer."""
+
+_AUTOFLUORESCENCE = re.compile(r"af\d?$|auto-?fluo|unstained")
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Model:
+    """What one unit of each dye adds to each band's counts, in one image."""
+
+    spectra: Array
+    weights: Array
+    dark: float
+
+    def amounts(self, cube: Array) -> Array:
+        from tqdist.steps.unmix.solver import unmix
+
+        return unmix(cube, self.spectra, self.weights, self.dark)
+
+    def misfit(self, cube: Array) -> float:
+        """Return the length of what the library leaves unexplained, as a share of the signal's."""
+        cube = cube[:, np.isfinite(cube).all(axis=0) & cube.any(axis=0)]
+        signal = cube.astype(float) - self.dark
+        rest = signal - self.spectra @ self.amounts(cube)
+        return float(np.linalg.norm(rest) / np.linalg.norm(signal)) if signal.any() else nan
+
+
+class Unmix(Step):
+    """Turn a cube of spectral bands into one channel per dye. Later steps read those."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    kind: ClassVar[str] = "unmix"
+    citation: ClassVar[str] = papers.MULTIPLEX
+    columns: ClassVar[tuple[str, ...]] = ("bands", "dyes", "misfit")
+
+    library: Path | None = Field(
+        None,
+        description="A table with a row per band and a column per dye, autofluorescence "
+        "included. {image} stands for each image's name. `tqdist library` builds one.",
+    )
+    markers: dict[str, str] = Field(
+        {}, description="Channel names for the library's dyes, such as {Opal 520: CD4}."
+    )
+    exposures: tuple[PositiveFloat, ...] | None = Field(
+        None,
+        min_length=1,
+        description="The scan's exposure per band or per filter cube, or one for all. By default, "
+        "the library's `exposure` column, or else those that the scan states, or else 1.",
+    )
+    dark_counts: float = Field(0.0, ge=0, description="What the camera reads without light.")
+    fit: Literal["counts", "rates"] = Field(
+        "counts",
+        description="Whether errors are least in `counts`, or in `rates`: counts divided by "
+        "exposure, which magnifies the noise of short exposures.",
+    )
+
+    @field_validator("exposures", mode="before")
+    @classmethod
+    def _one_or_many(cls, exposures: Any) -> Any:
+        return [exposures] if isinstance(exposures, int | float) else exposures
+
+    def check(self, info: ImageInfo) -> None:
+        """Refuse a library that is missing, does not fit the image, or has no unique answer."""
+        super().check(info)
+        library = self._library(info)
+        if len(library.dyes) > MOST_DYES:
+            raise InputError(f"{library.name} has more than {MOST_DYES} dyes. Leave some out.")
+        model = self._model(info)
+        require_distinct(library.name, library.dyes, model.spectra * model.weights[:, None])
+        self._names(library)
+
+    def files(self, info: ImageInfo) -> Sequence[Path]:
+        """List the library."""
+        if self.library is None:
+            raise InputError(
+                f"Set {self.name}.library to a table of spectra, with a row for each of "
+                f"{info.name}'s {info.shape.c} bands. `tqdist library` builds one."
+            )
+        return [Path(str(expand_home(self.library)).replace("{image}", info.name))]
+
+    def derives(self, info: ImageInfo) -> ImageInfo:
+        """Describe the unmixed image: a float32 channel for each dye, on the same grid."""
+        channels = tuple(Channel(name=name) for name in self._names(self._library(info)))
+        shape = info.shape._replace(c=len(channels))
+        changes = {"shape": shape, "channels": channels, "dtype": "float32", "rgb": False}
+        return info.model_copy(update={**changes, "modality": "fluorescence"})
+
+    def measure(self, image: Image, results: Mapping[str, Earlier], tiles: Tiles) -> Result:
+        """Return the amounts, and judge the library's fit where averaging has lowered the noise."""
+        info = image.info
+        library, model = self._library(info), self._model(info)
+        bands, dyes = model.spectra.shape
+        level = info.level_count - 1
+        misfit = model.misfit(tiles.load(image.channels(level=level))[:, info.scanned(level)])
+        if misfit > POOR_FIT:
+            has_glow = any(_AUTOFLUORESCENCE.match(spelling(dye)) for dye in library.dyes)
+            logger.warning(
+                "%s leaves %.0f%% of %s unexplained. Check its bands, the exposures and %s.",
+                *(library.name, 100 * misfit, info.name),
+                "dark_counts" if has_glow else "dark_counts, and add autofluorescence",
+            )
+        return Result(
+            totals=[{"bands": bands, "dyes": dyes, "misfit": misfit}],
+            derived=tiles.map(model.amounts, image.channels(), dtype=np.float32, planes=dyes),
+            fitted={"exposures": self._exposures(info, library)},
+        )
+
+    def _library(self, info: ImageInfo) -> Library:
+        library = read_library(*self.files(info))
+        if len(library.spectra) != info.shape.c:
+            raise InputError(
+                f"{info.name} has {info.shape.c} channel(s), but {library.name} has "
+                f"{len(library.spectra)} bands. Give the library of this scan's protocol, or "
+                f"leave out `{self.name}` if the scan is unmixed already."
+            )
+        return library.in_order_of(info.channel_names)
+
+    def _exposures(self, info: ImageInfo, library: Library) -> Array:
+        if self.exposures:
+            return exposure_per_band(self.exposures, info.shape.c, library.cubes, library.name)
+        sources = (library.exposures, info.exposures_ms, np.ones(info.shape.c))
+        return next(each for each in sources if each is not None)
+
+    def _model(self, info: ImageInfo) -> _Model:
+        library = self._library(info)
+        exposures = self._exposures(info, library)
+        weights = 1 / exposures if self.fit == "rates" else np.ones(len(exposures))
+        return _Model(library.spectra * exposures[:, None], weights, self.dark_counts)
+
+    def _names(self, library: Library) -> list[str]:
+        markers = {spelling(dye): marker.strip() for dye, marker in self.markers.items()}
+        known = set(map(spelling, library.dyes))
+        if unknown := [dye for dye in self.markers if spelling(dye) not in known]:
+            raise InputError(
+                f"{library.name} has no dye {unknown[0]!r}, which {self.name}.markers names. "
+                f"{suggest(unknown[0], library.dyes)}"
+            )
+        names = [markers.get(spelling(dye)) or dye for dye in library.dyes]
+        if len({name.casefold() for name in names}) < len(names):
+            raise InputError(f"{self.name}.markers gives two channels one name: {names}.")
+        return names
