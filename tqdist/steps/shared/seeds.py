@@ -18,7 +18,7 @@ def label_by_seed(
     Tiles need no stitching, since both sides of a seam name the same seed. An object whose seed
     is off the tissue is dropped.
     """
-    height, width = plane.shape
+    height, width = plane.shape[-2:]
     placed = partial(_placed, kernel, width)
     dtype = np.uint32 if height * width < 2**32 else np.int64
     return in_raster_order(tiles, tiles.map_placed(placed, plane, dtype=dtype, halo_px=halo_px))[0]
@@ -27,6 +27,6 @@ def label_by_seed(
 def _placed(kernel: Callable[[Array], Array], width: int, tile: Tile, pixels: Array) -> Array:
     seeds = kernel(pixels)
     found = seeds != 0
-    y, x = np.divmod(seeds[found] - 1, pixels.shape[1])
+    y, x = np.divmod(seeds[found] - 1, pixels.shape[-1])
     seeds[found] = ((y + tile.padded.y0) * width + x + tile.padded.x0 + 1) * tile.inside()[y, x]
     return seeds
