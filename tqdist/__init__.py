@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from tqdist.report.compare import compare
     from tqdist.report.export import write_table
     from tqdist.report.viewers import export_image
+    from tqdist.steps.distances import distances
     from tqdist.steps.fish import fish_counts
     from tqdist.store.archive import open_archive
     from tqdist.store.stack import open_stack as open
@@ -36,6 +37,7 @@ __all__ = [
     "TqdistError",
     "compare",
     "convert",
+    "distances",
     "export_image",
     "fish_counts",
     "measure",
@@ -49,6 +51,7 @@ __all__ = [
 _LAZY = {
     "compare": "tqdist.report.compare:compare",
     "convert": "tqdist.api:convert",
+    "distances": "tqdist.steps.distances:distances",
     "export_image": "tqdist.report.viewers:export_image",
     "fish_counts": "tqdist.steps.fish:fish_counts",
     "measure": "tqdist.api:measure",

@@ -43,7 +43,7 @@ def train_foci(
 ) -> None:
     """Train a foci detector on marked images, and print its accuracy on those left out."""
     options = options_from(locals())
-    _require_free(output, overwrite=overwrite)
+    require_free(output, overwrite=overwrite)
     from tqdist.runner.training import marked_images, training_tiles
     from tqdist.steps.foci.field import reporter_channels
     from tqdist.steps.foci.training import Marked, train
@@ -67,9 +67,9 @@ def train_foci(
     logger.info("Use it with: tqdist run foci SCANS -o STORE --set foci.model=%s", output)
 
 
-def _require_free(output: Path, *, overwrite: bool) -> None:
+def require_free(output: Path, *, overwrite: bool) -> None:
     """Refuse now, not after the training, to replace a file unasked."""
     if output.is_dir():
-        raise RequestError(f"{output} is a folder. Give the model's file name, such as foci.npz.")
+        raise RequestError(f"{output} is a folder. Give the model's file name.")
     if output.exists() and not overwrite:
         raise RequestError(f"{output} exists. Give another name, or --overwrite.")

@@ -61,9 +61,8 @@ class Measurement:
                     raise StepError(stage.name, stage.key, error) from error
 
     def _measure(self, stage: Stage) -> Result:
-        tiles = replace(
-            self.tiles_for(stage.name), mask=self._mask(stage.mask) if stage.mask else None
-        )
+        mask = self._mask(stage.mask) if stage.mask else stage.scanned_area(self.record.info)
+        tiles = replace(self.tiles_for(stage.name), mask=mask)
         earlier = {
             name: _EarlierResult(self, name, self._stages[name].step.kind) for name in stage.needs
         }

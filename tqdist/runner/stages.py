@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from tqdist.errors import InputError
 from tqdist.image import ImageInfo
+from tqdist.raster import Enlarged
 from tqdist.store.records import IMAGE, ImageRecord, fingerprint
 
 if TYPE_CHECKING:
@@ -35,15 +36,25 @@ class Stage:
         """What the step's outputs are called."""
         return self.step.name
 
+    def scanned_area(self, info: ImageInfo) -> Enlarged | None:
+        """Return what the step keeps to if no earlier one masks: all but the gaps of a mosaic."""
+        if not info.fields or self.step.masks or self.derived:
+            return None
+        level = info.overview_level
+        return Enlarged(info.scanned(level), 2**level, info.shape[-2:])
+
 
 def stages_of(recipe: "tuple[Step, ...]", record: ImageRecord) -> Iterator[Stage]:
     """Yield each step's stage, up to the first that cannot run, which raises InputError."""
     keys, infos = {IMAGE: record.key}, {IMAGE: record.info}
     passes_on = {IMAGE: IMAGE}
     latest, mask = IMAGE, None
+    earlier: list[tuple[Step, ImageInfo]] = []
     for index, step in enumerate(recipe):
         source = passes_on[step.source or latest]
         step.check(infos[source])
+        step.check_after(earlier)
+        earlier.append((step, infos[source]))
         needs = tuple(step.needs(recipe[:index]))
         inputs = {name: keys[name] for name in (IMAGE, source, mask, *needs) if name}
         files = {str(path): _file_hash(path) for path in step.files(infos[source])}

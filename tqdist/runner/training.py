@@ -34,7 +34,7 @@ def marked_images(
     scans: Sequence[str], places: Sequence[Path], groups: Collection[str], options: Options
 ) -> list[tuple[Image, Array]]:
     """Return each image that has been marked, flattened as `project` would, with its points."""
-    images = _open(scans, options)
+    images = open_images(scans, options)
     shapes = {name: (image.info.shape.y, image.info.shape.x) for name, image in images.items()}
     points: dict[str, Array] = {}
     for place in places:
@@ -49,13 +49,14 @@ def marked_images(
         logger.warning("Left out, since no points name them: %s", ", ".join(unmarked))
     tiles = training_tiles(options)
     return [
-        (_flat(image, tiles), np.unique(points[name], axis=0))
+        (flattened(image, tiles), np.unique(points[name], axis=0))
         for name, image in images.items()
         if name in points
     ]
 
 
-def _open(where: Sequence[str], options: Options) -> dict[str, Image]:
+def open_images(where: Sequence[str], options: Options) -> dict[str, Image]:
+    """Return the scans' images, by the names that a store would give them."""
     scans, names = find_scans(where, channels_from=options.channels_from).scans, Names([])
     if not scans:
         raise RequestError(f"There are no scans in {', '.join(where)}.")
@@ -69,7 +70,8 @@ def _open(where: Sequence[str], options: Options) -> dict[str, Image]:
     return images
 
 
-def _flat(image: Image, tiles: Tiles) -> Image:
+def flattened(image: Image, tiles: Tiles) -> Image:
+    """Return an image as the recipes project it; InputError if it is too large to train on."""
     info = image.info
     if info.shape.y * info.shape.x > MOST_MEGAPIXELS * 1e6 or info.shape.t > 1:
         raise InputError(

@@ -107,6 +107,9 @@ class Step(Frozen):
         """Raise InputError if the step cannot run on such an image. No pixels have moved yet."""
         require_flat(info)
 
+    def check_after(self, earlier: Sequence[tuple["Step", ImageInfo]]) -> None:
+        """Raise InputError if the step does not fit the earlier ones, each with what it reads."""
+
     def derives(self, info: ImageInfo) -> ImageInfo | None:
         """Describe the flat image that the step makes from this one for later steps, if any."""
         return None
