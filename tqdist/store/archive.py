@@ -3,18 +3,19 @@
 import logging
 import os
 from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 from tqdist.errors import NotFoundError, RequestError, suggest
 from tqdist.location import Location
-from tqdist.store import layout
+from tqdist.store import display, layout
 from tqdist.store.archive_index import ArchiveIndex, read_index, refreshed
 from tqdist.store.stack import Stack, open_stack
-from tqdist.store.tables import read_table
+from tqdist.store.stored_image import Columns
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from tqdist.store.rows import Rows
 
 MOST_NAMES = 20
 
@@ -30,6 +31,22 @@ class Archive(Mapping[str, Stack]):
     def __repr__(self) -> str:
         tables = ", ".join(self.table_names) or "none"
         return f"<Archive {self.location}: {len(self)} stack(s); tables: {tables}>"
+
+    def _repr_html_(self) -> str:
+        stacks = (
+            (
+                name,
+                each.images,
+                len(each.failures),
+                ", ".join(each.tables),
+                ", ".join(each.outdated_tables),
+            )
+            for name, each in self.index.stacks.items()
+        )
+        grid = display.grid(
+            ("stack", "images", "failed", "tables", "out of date"), stacks, len(self)
+        )
+        return display.panel(f"Archive {self.location}", {"stacks": str(len(self))}, grid)
 
     def __getitem__(self, name: str) -> Stack:
         if name not in self:
@@ -55,23 +72,39 @@ class Archive(Mapping[str, Stack]):
             {name for each in summaries for name in (*each.tables, *each.outdated_tables)}
         )
 
-    def table(self, name: str) -> "pd.DataFrame":
+    def table(
+        self, name: str, *, columns: Columns = None, where: str | None = None
+    ) -> "pd.DataFrame":
         """Return a step's summary or worklist for every stack that has it, after a `stack` column.
 
         A stack whose table is out of date or unreadable is left out, and named in a warning.
         Another names the stacks that the last sweep could not bring up to date.
         """
-        stacks = self._current(name)
-        groups = (
-            self.location / f"{self.index.stacks[each].path}/tables/{name}" for each in stacks
-        )
-        with ThreadPoolExecutor(8) as pool:
-            return _joined(dict(zip(stacks, pool.map(read_table, groups), strict=True)))
+        from tqdist.store.rows import Part, Rows
 
-    def objects(self, name: str) -> "pd.DataFrame":
-        """Return a step's objects in every stack. This reads a table for each image."""
-        stacks = self._current(name.partition(".")[0])
-        return _joined({stack: self[stack].objects(name) for stack in stacks})
+        paths = {stack: self.index.stacks[stack].path for stack in self._current(name)}
+        parts = [
+            Part(self.location / f"{path}/tables/{name}", {"stack": stack})
+            for stack, path in paths.items()
+        ]
+        return Rows(parts, columns, where).to_pandas()
+
+    def objects(
+        self, name: str, *, columns: Columns = None, where: str | None = None
+    ) -> "pd.DataFrame":
+        """Return some columns and rows of a step's objects in every stack, or all of them."""
+        return self.stream(name, columns=columns, where=where).to_pandas()
+
+    def stream(self, name: str, *, columns: Columns = None, where: str | None = None) -> "Rows":
+        """Like `objects`, but give the rows a piece at a time. It opens a table for each image."""
+        from tqdist.store.rows import Rows
+
+        parts = [
+            part._replace(constants={"stack": stack})
+            for stack in self._current(name.partition(".")[0])
+            for part in self[stack].object_parts(name)
+        ]
+        return Rows(parts, columns, where)
 
     def _current(self, table: str) -> list[str]:
         """Return the stacks in which a table is current."""
@@ -105,15 +138,6 @@ def _warn(opening: str, state: str, stacks: list[str]) -> None:
     if stacks:
         names = ", ".join(stacks[:MOST_NAMES]) + "…" * (len(stacks) > MOST_NAMES)
         logger.warning("%s %d stack(s) that %s: %s", opening, len(stacks), state, names)
-
-
-def _joined(tables: "dict[str, pd.DataFrame]") -> "pd.DataFrame":
-    import pandas as pd
-
-    for stack, table in tables.items():
-        table.insert(0, "stack", pd.Series(stack, table.index, dtype="str"))
-    every = list(tables.values())
-    return pd.concat([table for table in every if len(table)] or every[:1], ignore_index=True)
 
 
 def open_archive(stores: str | os.PathLike[str] | Location) -> Archive:

@@ -1,14 +1,21 @@
 """Parquet tables in the Fractal layout, which ngio reads."""
 
-from io import BytesIO
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from tqdist.errors import StoreError
 from tqdist.location import Location
+from tqdist.scans.scan import ScanFile
+from tqdist.scans.streams import open_stream
 from tqdist.store.layout import GROUP, group_document
 
 if TYPE_CHECKING:
     import pandas as pd
+    import pyarrow.parquet as pq
+
+ROWS_PER_PIECE = 2**17
+"""A reader holds one of Parquet's row groups at a time."""
 
 _FILE = "table.parquet"
 
@@ -28,18 +35,30 @@ def write_table(group: Location, table: "pd.DataFrame", labels: str | None = Non
             "index_key": "label",
             "index_type": "int",
         }
-    parquet = table.to_parquet(index=False, compression="zstd", write_page_checksum=True)
+    parquet = table.to_parquet(
+        index=False, compression="zstd", write_page_checksum=True, row_group_size=ROWS_PER_PIECE
+    )
     (group / _FILE).write(parquet)
     (group / GROUP).write(group_document(attributes))
 
 
 def read_table(group: Location) -> "pd.DataFrame":
     """Return a stored table, or raise StoreError if it is missing or corrupt."""
+    with open_table(group) as file:
+        return file.read(use_threads=False).to_pandas(use_threads=False)
+
+
+@contextmanager
+def open_table(group: Location) -> Iterator["pq.ParquetFile"]:
+    """Open a stored table, fetching only what is read. Its faults are raised as StoreError."""
     import pyarrow.parquet as pq
 
+    file = group / _FILE
     try:
-        file = pq.ParquetFile(BytesIO((group / _FILE).read()), page_checksum_verification=True)
-        return file.read(use_threads=False).to_pandas(use_threads=False)
+        if (entry := file.stat()) is None:
+            raise FileNotFoundError(f"{_FILE} is missing")
+        with open_stream(ScanFile.at(file, entry)) as stream:
+            yield pq.ParquetFile(stream, page_checksum_verification=True, pre_buffer=False)
     except (OSError, ValueError, KeyError) as error:
         raise StoreError(
             f"Cannot read {group}: {error}. If this lasts, run `tqdist verify --repair`."

@@ -1,0 +1,171 @@
+"""Reading one image of a store, with its results."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from tqdist.errors import NotFoundError, RequestError, suggest
+from tqdist.image import Image, ImageInfo, with_coordinates
+from tqdist.location import Location
+from tqdist.raster import Window
+from tqdist.store import crops, display
+from tqdist.store.arrays import StoredArray, StoredSource
+from tqdist.store.provenance import provenance_of
+from tqdist.store.records import ImageRecord, ResultRecord
+from tqdist.store.tables import read_table
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
+
+    from tqdist.store.rows import Rows
+
+Columns = str | Sequence[str] | None
+
+
+@dataclass(frozen=True, repr=False)
+class StoredImage:
+    """One image of a stack, with its current results."""
+
+    location: Location
+    record: ImageRecord
+
+    def __repr__(self) -> str:
+        shape, results = display.shape_text(self.info), ", ".join(self.results) or "none"
+        return f"<Image {self.name}: {shape}; results: {results}>"
+
+    def _repr_html_(self) -> str:
+        facts = display.image_facts(self.info) | {"out of date": ", ".join(self.record.stale)}
+        steps = (
+            (
+                step,
+                ", ".join(each.labels),
+                ", ".join(each.tables),
+                display.values_text(each.parameters),
+            )
+            for step, each in self.results.items()
+        )
+        grid = display.grid(("step", "labels", "tables", "parameters"), steps, len(self.results))
+        return display.panel(f"Image {self.name}", facts, grid)
+
+    @property
+    def name(self) -> str:
+        """The image's name in its stack."""
+        return self.info.name
+
+    @property
+    def info(self) -> ImageInfo:
+        """Its shape, type, pixel size and channels."""
+        return self.record.info
+
+    @property
+    def results(self) -> Mapping[str, ResultRecord]:
+        """Each step's record: its parameters, fitted values, versions and inputs."""
+        return self.record.results
+
+    def pixels(self, level: int = 0) -> "xr.DataArray":
+        """Return a level as a lazy xarray, with channels by name and coordinates in µm."""
+        return self.image().pixels(level)
+
+    def image(self) -> Image:
+        """Return the converted image's pyramid."""
+        return self._pyramid(self.location, self.info)
+
+    def derived(self, step: str) -> Image:
+        """Return the projected or cleaned image that a step made."""
+        self._require("derived image", step, self.derived_names)
+        return self._pyramid(
+            self.location / f"derived/{step}", self.results[step].derived or self.info
+        )
+
+    @property
+    def derived_names(self) -> list[str]:
+        """The steps that made an image."""
+        return [step for step, result in self.results.items() if result.derived]
+
+    def labels(self, name: str, level: int = 0) -> "xr.DataArray":
+        """Return a label image as a lazy (y, x) xarray, in which 0 is the background."""
+        flat = self.label_image(name).pixels(level).data[0]
+        return with_coordinates(flat, "yx", self.info, level).rename(name)
+
+    def label_image(self, name: str) -> Image:
+        """Return a label image's pyramid, as an image of one channel."""
+        self._require("label image", name, self.label_names)
+        shape = self.info.shape._replace(t=1, c=1, z=1)
+        info = self.info.model_copy(update={"shape": shape, "channels": self.info.channels[:1]})
+        return self._pyramid(self.location / f"labels/{name}", info)
+
+    @property
+    def label_names(self) -> list[str]:
+        """The names that `labels` takes."""
+        return [name for result in self.results.values() for name in result.labels]
+
+    def objects(
+        self, name: str, *, columns: Columns = None, where: str | None = None
+    ) -> "pd.DataFrame":
+        """Return a step's object table, or another of its tables, named `<step>.<table>`.
+
+        Only the named `columns` are loaded, of the rows that pass a filter such as `area_px > 9`.
+        """
+        if columns is None and where is None:
+            self._require("table", name, self.table_names)
+            return read_table(self.location / f"tables/{name}")
+        return self.stream(name, columns=columns, where=where).to_pandas()
+
+    def stream(self, name: str, *, columns: Columns = None, where: str | None = None) -> "Rows":
+        """Like `objects`, but give the rows a piece at a time."""
+        from tqdist.store.rows import Part, Rows
+
+        self._require("table", name, self.table_names)
+        return Rows([Part(self.location / f"tables/{name}")], columns, where)
+
+    def around(
+        self,
+        name: str,
+        label: int,
+        *,
+        margin_px: int = 16,
+        source: str | None = None,
+        level: int = 0,
+    ) -> "xr.DataArray":
+        """Return the pixels around one object, cut at the image's edge.
+
+        They are the converted image's, or those of the step that `source` names. If the objects
+        have a label image, the coordinate `inside` says which pixels are this one's.
+        """
+        if margin_px < 0:
+            raise RequestError(f"margin_px cannot be {margin_px}. Give 0 or more.")
+        rows = self.objects(name, where=f"label = {label}")
+        if rows.empty:
+            raise NotFoundError(f"{name} of {self.name} has no object with the label {label}.")
+        image = self.derived(source) if source else self.image()
+        labels = self.label_image(name) if name in self.label_names else None
+        full = labels.channel(0) if labels and labels.levels[0] else None
+        box = crops.box_of(rows.iloc[0], full).grow(margin_px)
+        window = box.coarsen(2**level).clip(Window.covering(image.level(level).shape))
+        pixels = crops.crop(image, window, level)
+        if labels:
+            inside = labels.channel(0, level=level).read(window) == label
+            pixels = pixels.assign_coords(inside=(("y", "x"), inside))
+        return pixels
+
+    def provenance(self, step: str | None = None) -> dict[str, Any]:
+        """Return the scan and the records of every step, or of those that led to one."""
+        if step is not None:
+            self._require("result", step, list(self.results))
+        return provenance_of(self.record, step)
+
+    @property
+    def table_names(self) -> list[str]:
+        """The names that `objects` takes."""
+        return [name for result in self.results.values() for name in result.tables]
+
+    def _pyramid(self, group: Location, info: ImageInfo) -> Image:
+        stored = (StoredSource(StoredArray.open(group / str(n))) for n in self.record.levels)
+        return Image(info, (*[None] * self.record.first_level, *stored))
+
+    def _require(self, what: str, name: str, names: list[str]) -> None:
+        if name.partition(".")[0] in self.record.stale:
+            raise NotFoundError(f"{name} is out of date for {self.name}. Run its recipe again.")
+        if name not in names:
+            raise NotFoundError(f"{self.name} has no {what} {name!r}. {suggest(name, names)}")
