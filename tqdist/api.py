@@ -2,13 +2,22 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from tqdist.runner.recipe import RecipeLike
+from tqdist.errors import RequestError
+from tqdist.runner.engine import start_engine
+from tqdist.runner.recipe import RecipeLike, load_recipe
 from tqdist.runner.request import Options, Paths, Request, make_request
 from tqdist.runner.run import execute
 from tqdist.runner.validation import validated
+from tqdist.store.records import Overrides
 from tqdist.store.stack import Stack
+from tqdist.tiles import Tiles
+
+if TYPE_CHECKING:
+    from tqdist.runner.direct import Measurements
+
+_ARRAY_OPTIONS = {"pixel_size_um", "channel_names", "chunk_px", "workers"}
 
 
 def run(
@@ -34,6 +43,33 @@ def run(
 def convert(scans: Paths, store: str | os.PathLike[str], **options: Any) -> Stack:
     """Convert what is new among the scans, and open the store. The options are those of `run`."""
     return _execute(make_request(None, scans, store, validated(Options, options, "convert")))
+
+
+def measure(
+    recipe: RecipeLike,
+    array: Any,
+    *,
+    axes: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> "Measurements":
+    """Run a recipe or one step on a NumPy, Dask, Zarr or xarray array, and store nothing.
+
+    The answer is that of `run`, and a lazy array is read a tile at a time. `axes` names the
+    array's axes, as `zyx`. By default they are yx, cyx, czyx or tczyx, or yxc for a colour
+    picture. The options are `pixel_size_um`, `channel_names`, `chunk_px` and `workers`.
+    """
+    from tqdist.runner.arrays import image_of
+    from tqdist.runner.direct import measure_image
+
+    if others := sorted(options.keys() & Options.model_fields.keys() - _ARRAY_OPTIONS):
+        raise RequestError(f"{others[0]} is an option of `run`, and means nothing for an array.")
+    chosen, steps = validated(Options, options, "measure"), load_recipe(recipe, settings)
+    overrides = Overrides(pixel_size_um=chosen.pixel_size_um, channel_names=chosen.channel_names)
+    image = image_of(array, axes, overrides)
+    with start_engine(chosen) as engine:
+        tiles = Tiles(chosen.chunk_px, scheduler=engine.scheduler, threads=engine.threads)
+        return measure_image(steps, image, tiles)
 
 
 def _execute(request: Request) -> Stack:

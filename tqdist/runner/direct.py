@@ -155,14 +155,16 @@ def measure_image(recipe: Sequence[Step], image: Image, tiles: Tiles | None = No
     tiles = tiles or Tiles()
     tiles = replace(tiles, scratch=tiles.scratch or temporary_array)
     # Only the keys of stored results depend on the rest of a record.
-    record = ImageRecord.model_construct(info=image.info, content_hash="", scene=0, first_level=0)
+    known: dict[str, Any] = {"info": image.info, "content_hash": "", "scene": 0, "first_level": 0}
+    record = ImageRecord.model_construct(**known)
     stages = list(stages_of(tuple(recipe), record))
     images = {IMAGE: with_all_levels(image)}
-    masks: dict[str | None, Enlarged] = {}
+    masks: dict[str, Enlarged] = {}
     found: dict[str, Measured] = {}
     for stage in stages:
         source, earlier = images[stage.source], {name: found[name] for name in stage.needs}
-        result = stage.step.measure(source, earlier, replace(tiles, mask=masks.get(stage.mask)))
+        mask = masks[stage.mask] if stage.mask else stage.scanned_area(image.info)
+        result = stage.step.measure(source, earlier, replace(tiles, mask=mask))
         if stage.step.masks:
             masks[stage.name] = mask_of(result)
         result = _kept(result, stage.name, stages, tiles)
