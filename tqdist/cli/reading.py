@@ -1,5 +1,6 @@
 """The commands that read a store: `table`, `plot`, `status` and `verify`."""
 
+import csv
 import logging
 from collections import Counter, defaultdict
 from pathlib import Path, PurePosixPath
@@ -24,23 +25,53 @@ logger = logging.getLogger(__name__)
 Store = Annotated[str, typer.Argument(help="A store's path or URL.")]
 StoreOrArchive = Annotated[str, typer.Argument(help="A store, or an archive's folder of stores.")]
 Name = Annotated[str | None, typer.Argument(help="A step's name; by default, the last step run.")]
+Where = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="FILTER", help="Keep the rows that pass, as in 'area_px > 20 and x_px < 9'."
+    ),
+]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace files that are there.")]
 
 
 def table(
     store: StoreOrArchive,
     name: Name = None,
     objects: Annotated[bool, typer.Option("--objects", help="One row per object.")] = False,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="A csv, tsv, xlsx, parquet or json file.")
+    column: Annotated[
+        list[str] | None,
+        typer.Option("--column", "--columns", help="Keep these columns: A,B or one at a time."),
     ] = None,
+    where: Where = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help="A csv, tsv, xlsx, parquet, json, fcs or h5ad file."),
+    ] = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Print a step's table for a stack, or for every stack of an archive, as CSV."""
-    from tqdist.report.export import write_table
+    from tqdist.report.export import check_output, write_table
     from tqdist.store.stack import Stack
 
+    check_output(output, overwrite=overwrite)
     opened = _open(store)
     name = name or (_last_step(opened) if isinstance(opened, Stack) else _common_step(opened))
-    write_table(opened.objects(name) if objects else opened.table(name), output)
+    read = opened.stream if objects else opened.table
+    write_table(read(name, columns=listed(column), where=all_of(where)), output)
+
+
+def listed(options: list[str] | None) -> list[str] | None:
+    """Split a repeated option's values at commas. A name with a comma goes in double quotes."""
+    return [
+        name for row in csv.reader(options or (), skipinitialspace=True) for name in row
+    ] or None
+
+
+def all_of(filters: list[str] | None) -> str | None:
+    """Join the values of a repeated `--where`."""
+    if filters and len(filters) > 1:
+        return " and ".join(f"({each})" for each in filters)
+    return filters[0] if filters else None
 
 
 def _open(store: str) -> "Stack | Archive":
