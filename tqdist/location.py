@@ -30,6 +30,11 @@ def expand_home(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
+def escaped(path: str) -> str:
+    """Return a path with its bytes that are not UTF-8 spelled out, so that a record can hold it."""
+    return path.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
 class Entry(NamedTuple):
     """One file, as a listing shows it."""
 

@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -145,7 +146,8 @@ def options_from(arguments: dict[str, Any]) -> "Options":
     given = {name: arguments[name] for name in Options.model_fields if name in arguments}
     if names := given.get("channel_names"):
         given["channel_names"] = names.split(",")
-    return validated(Options, given, "options")
+    flags = {name: "--" + re.sub("_(um|px)$", "", name).replace("_", "-") for name in given}
+    return validated(Options, given, "options", flags)
 
 
 def _start(

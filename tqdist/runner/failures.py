@@ -4,6 +4,7 @@ import logging
 
 from tqdist import __version__
 from tqdist.errors import BusyError, InputError, MissingExtraError, StoppedError, TqdistError
+from tqdist.location import escaped
 from tqdist.runner.identity import stamps
 from tqdist.scans import Scan
 from tqdist.store.records import Failure, fingerprint
@@ -53,15 +54,11 @@ def step_key(scan: Scan, stage_key: str) -> str:
 def misnamed(scan: Scan) -> Failure | None:
     """Return the failure of a scan whose path has bytes that no record or table can hold."""
     for file in scan.files:
-        if (shown := _escaped(file.url)) != file.url:
+        if (shown := escaped(file.url)) != file.url:
             files = (file.model_copy(update={"url": shown, "channel": None}),)
-            recordable = Scan(url=shown, stem=_escaped(scan.stem), files=files)
+            recordable = Scan(url=shown, stem=escaped(scan.stem), files=files)
             return Failure(scan=recordable, cause="its path is not valid UTF-8. Rename it.")
     return None
-
-
-def _escaped(path: str) -> str:
-    return path.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 def failure_of(error: Exception, scan: Scan, image: str | None = None) -> Failure:

@@ -54,8 +54,8 @@ def summarise(step: "Step", images: list[str], catalog: Catalog, writer: Writer)
     summary = _summary(step, images, stack)
     tables = {step.name: summary}
     for key, rows in step.worklists(summary).items() if images else ():
-        scans = rows["image"].map(lambda name: stack[name].record.scan.url).astype("str")
-        tables[f"{step.name}.{key}"] = rows.assign(scan=scans)
+        scans = {name: record.scan.url for name, record in catalog.images.items()}
+        tables[f"{step.name}.{key}"] = rows.assign(scan=rows["image"].map(scans).astype("str"))
     draft = writer.draft()
     for name, table in tables.items():
         write_table(draft.staging / f"tables/{name}", table)

@@ -50,28 +50,36 @@ def _setting(key: str, value: str) -> Any:
         raise RequestError(f"{error}\n{hint}") from None
 
 
-def validated(model: type[M], values: Mapping[str, Any], subject: str) -> M:
-    """Return a model, or raise RequestError that names each wrong value of `subject`."""
+def validated(
+    model: type[M], values: Mapping[str, Any], subject: str, flags: Mapping[str, str] | None = None
+) -> M:
+    """Return a model, or raise RequestError that names each wrong value of `subject`.
+
+    `flags` says how the user spelled the fields, if they came from the command line.
+    """
     try:
         return model.model_validate(dict(values))
     except ValidationError as error:
         # A value that fits no member of a union is reported once, not once per member.
         first = {problem["loc"][:1]: problem for problem in reversed(error.errors())}
-        lines = (_explain(model, problem, subject) for problem in reversed(first.values()))
+        lines = (_explain(model, each, subject, flags or {}) for each in reversed(first.values()))
         raise RequestError("\n".join(lines)) from None
 
 
-def _explain(model: type[BaseModel], problem: ErrorDetails, subject: str) -> str:
+def _explain(
+    model: type[BaseModel], problem: ErrorDetails, subject: str, flags: Mapping[str, str]
+) -> str:
     key = str(problem["loc"][0]) if problem["loc"] else ""
     message = problem["msg"].removeprefix("Value error, ")
     if not key:
         return f"{subject}: {message}"
     if key not in model.model_fields:
         return f"{subject} has no parameter {key!r}. {suggest(key, model.model_fields)}"
+    name = flags.get(key, f"{subject}.{key}")
     if problem["type"] == "missing" and len(problem["loc"]) == 1:
-        return f"{subject}.{key} must be set. {model.model_fields[key].description or ''}".strip()
+        return f"{name} must be set. {model.model_fields[key].description or ''}".strip()
     given = problem["input"]
     if problem["type"] in ("tuple_type", "list_type") and given and isinstance(given, str | int):
         message = f"Give a list, such as [{given}]"
     shown = f" {given!r}" if isinstance(given, str | int | float | None) else " as given"
-    return f"{subject}.{key} cannot be{shown}. {message.rstrip('.')}."
+    return f"{name} cannot be{shown}. {message.rstrip('.')}."

@@ -96,7 +96,9 @@ class StoredArray:
             "store_data_equal_to_fill_value": True,
             "fill_missing_data_reads": False,
         }
-        context = _context(tuple(item for item in os.environ.items() if item[0][:4] == "AWS_"))
+        shared = _context(tuple(item for item in os.environ.items() if item[0][:4] == "AWS_"))
+        # A task is one worker's, so it must not spread its compression over every core.
+        context = ts.Context({"data_copy_concurrency": {"limit": 1}}, shared)
         return ts.open(spec, open=True, assume_metadata=True, context=context).result()
 
 

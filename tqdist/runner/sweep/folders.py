@@ -1,14 +1,13 @@
 """Walks the archive and yields each folder that holds scans, from listings alone."""
 
 import logging
-import os
 import time
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from tqdist.errors import RequestError, TqdistError
-from tqdist.location import Location
+from tqdist.location import Location, escaped
 from tqdist.runner.sweep.service import Service
 from tqdist.scans import Found, Scan, find_scans
 from tqdist.store.tree import ROOT_STACK
@@ -58,7 +57,7 @@ def stack_folders(service: Service) -> Iterator[Folder]:
 
 def _recordable(folder: Folder) -> Folder:
     """Fail a folder whose path has bytes that no index or table can hold."""
-    shown = os.fsencode(folder.name).decode(errors="backslashreplace")
+    shown = escaped(folder.name)
     if shown == folder.name:
         return folder
     return Folder(shown, folder.location, problem="Its path is not valid UTF-8. Rename it.")
