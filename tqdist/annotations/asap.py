@@ -14,10 +14,12 @@ def read_asap(root: Element) -> Iterator[Annotation]:
     for node in root.iter("Annotation"):
         xy = vertices_of(sorted(node.iter("Coordinate"), key=lambda v: int(v.get("Order", 0))))
         kind, group = node.get("Type"), _group(node)
-        if kind in ("Dot", "PointSet") or len(xy) < 2:
+        if kind in ("Dot", "PointSet"):
             geometry = shapely.MultiPoint(xy)
+        elif len(xy) == 2 or (kind == "Measurement" and len(xy) > 2):
+            geometry = shapely.LineString(xy)
         else:
-            geometry = shapely.LineString(xy) if kind == "Measurement" or len(xy) == 2 else area(xy)
+            geometry = area(xy)
         yield Annotation(geometry, group, node.get("Name", ""), parents=_parents(group, parent_of))
 
 

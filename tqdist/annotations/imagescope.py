@@ -30,8 +30,10 @@ def _is_negative(node: Element) -> bool:
 
 def _geometry(node: Element) -> shapely.Geometry:
     xy, kind = vertices_of(node.iterfind("Vertices/*")), node.get("Type")
-    if kind in _POINTS or len(xy) < 2:
+    if kind in _POINTS:
         return shapely.MultiPoint(xy)
+    if len(xy) < 2:
+        return shapely.Polygon()
     if kind in _LINES:
         return shapely.LineString(xy)
     box = (*xy.min(axis=0), *xy.max(axis=0))

@@ -7,6 +7,8 @@ from shapely.geometry import shape
 
 from tqdist.annotations.shapes import Annotation, valid_area
 
+_DETECTIONS = ("detection", "cell", "tile")
+
 
 def read_geojson(document: Any) -> Iterator[Annotation]:
     """Yield the shapes of a collection, a list of features, one feature or a bare geometry."""
@@ -20,4 +22,5 @@ def read_geojson(document: Any) -> Iterator[Annotation]:
             kind = kind.get("name") or ": ".join(kind.get("names", ()))
         geometry = shape(drawn)
         repaired = valid_area(geometry) if "Polygon" in geometry.geom_type else geometry
-        yield Annotation(repaired, str(kind), str(properties.get("name") or ""))
+        detected = properties.get("objectType", properties.get("object_type")) in _DETECTIONS
+        yield Annotation(repaired, str(kind), str(properties.get("name") or ""), detected=detected)

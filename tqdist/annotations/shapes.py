@@ -23,6 +23,8 @@ class Annotation(NamedTuple):
     rater: str = ""
     parents: tuple[str, ...] = ()
     """The groups that its group is part of, from the nearest."""
+    detected: bool = False
+    """Whether it is a cell or the like that a program found."""
 
 
 def vertices_of(nodes: Iterable[Element]) -> Array:

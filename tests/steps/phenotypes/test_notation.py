@@ -64,3 +64,8 @@ def test_the_defaults_follow_the_panel():
     phenotypes, ratios = Phenotypes().definitions(["CD3 (Opal 520)", "cd8", "Granzyme"])
     assert list(phenotypes) == ["CD3+", "CD8+", "Granzyme+", "CD3+CD8+", "CD3+CD8-"]
     assert list(ratios) == ["CD3+CD8-/CD3+CD8+"]
+
+
+def test_a_list_without_brackets_is_not_taken_for_one_phenotype():
+    with pytest.raises(ValueError, match="may be several"):
+        Phenotypes(phenotypes="CD3+, CD8+")

@@ -3,8 +3,9 @@
 import json
 
 import pytest
+from shapely import box
 
-from tests.steps.regions.drawn import areas_of, blank
+from tests.steps.regions.drawn import areas_of, blank, write_geojson
 
 FILES = [
     "asap_camelyon_076.xml",
@@ -74,3 +75,11 @@ def test_an_asap_group_holds_the_groups_within_it(tmp_path):
         '<Group Name="arteries" PartOfGroup="vessels"/></ASAP_Annotations>'
     )
     assert areas_of(file, exclude="vessels") == {"cortex": 2400}
+
+
+def test_cells_exported_with_qupaths_outlines_are_not_regions(tmp_path):
+    file = write_geojson(tmp_path / "a.json", ("Tumor", box(0, 0, 9, 9)), ("CD8", box(0, 0, 2, 2)))
+    document = json.loads(file.read_text())
+    document["features"][1]["properties"]["objectType"] = "cell"
+    file.write_text(json.dumps(document))
+    assert areas_of(file) == {"Tumor": 81}

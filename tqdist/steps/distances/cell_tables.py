@@ -27,7 +27,7 @@ _WANTED = {
 
 
 def read_cells(path: Path, also: Collection[str]) -> pd.DataFrame:
-    """Return a Parquet, Excel or text table. Columns of text that are not needed are left empty."""
+    """Return a Parquet, Excel or text table. Of text, only known columns and `also` are read."""
     try:
         if path.suffix.lower() == ".parquet":
             return pd.read_parquet(path)
@@ -90,7 +90,7 @@ def positions_um(table: pd.DataFrame, pixel_size_um: float | None) -> Array:
                 raise InputError(
                     f"{headings[1]!r} is not marked as µm. Give pixel_size_um, or 1 if it is in µm."
                 )
-            return points * pixel_size_um
+            return np.asarray(points * pixel_size_um)
     raise InputError("The table has no positions. Call them x_um and y_um, or x_px and y_px.")
 
 
@@ -105,7 +105,7 @@ def labels_of(table: pd.DataFrame) -> Labels:
 
 
 def _is_phenotype(heading: object) -> bool:
-    return _key(heading).startswith("phenotype") and "confidence" not in _key(heading)
+    return bool(re.match("phenotype(?!.*(confidence|score|probab))", _key(heading)))
 
 
 def _is_in_microns(table: pd.DataFrame) -> bool:

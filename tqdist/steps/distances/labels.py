@@ -77,6 +77,8 @@ class Labels:
     def _sorts_of(self, text: str) -> list[bool]:
         if name := text if text in self.names else same_name(text, self.names):
             return [name in names for names in self.names_of]
+        if "," in text:
+            raise InputError(f"{text!r} may be several phenotypes. Give them as a list.")
         try:
             phenotype = parse(text, self.markers)
         except InputError:

@@ -77,4 +77,4 @@ def _figures(found: Neighbours, cells: Array) -> Iterator[tuple[float, ...]]:
     middles = (distance_um.mean(), np.median(distance_um)) if len(distance_um) else (nan, nan)
     for radius, counts in found.counts.items():
         own = counts[cells]
-        yield (*middles, radius, np.count_nonzero(own), own.mean() if len(own) else nan)
+        yield (*middles, radius, int(np.count_nonzero(own)), own.mean() if len(own) else nan)

@@ -45,8 +45,10 @@ def distances(
     sides, groups = (labels.select(asked.of), labels.select(asked.to)), _groups(cells, by)
     rows = []
     for names, members in _placed_members(groups, points_um):
-        here = ({name: mask[members] for name, mask in side.items()} for side in sides)
-        rows += [names | row for row in survey(points_um[members], *here, asked.radius_um)[0]]
+        starts, ends = ({name: mask[members] for name, mask in side.items()} for side in sides)
+        rows += [
+            names | row for row in survey(points_um[members], starts, ends, asked.radius_um)[0]
+        ]
     return pd.DataFrame(rows, columns=[*groups, *COLUMNS])
 
 

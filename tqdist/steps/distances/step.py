@@ -51,7 +51,9 @@ class Distances(Step):
         markers = markers_sought(earlier)
         for step in [step for step, _ in earlier if isinstance(step, Phenotypes)][-1:]:
             names, _ = step.definitions(markers)
-            no_cells = Labels(np.empty(0, int), [], [], list(names), markers)
+            no_cells = Labels(
+                np.empty(0, int), [], [], list(names), [*short_names(markers).values()]
+            )
             no_cells.select([*(self.of or ()), *(self.to or ())])
 
     def needs(self, earlier: Sequence[Step]) -> Sequence[str]:

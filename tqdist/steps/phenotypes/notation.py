@@ -57,7 +57,7 @@ def parse(text: str, markers: Collection[str]) -> Phenotype:
         if not found:
             wrong = names[0].strip(_BETWEEN_TERMS)
             raise InputError(
-                f"{text!r} names {wrong!r}, which `cells` does not detect. {suggest(wrong, markers)}"
+                f"{text!r} names {wrong!r}, which is not detected. {suggest(wrong, markers)}"
             )
         name, marker = found[0]
         (_, sign), *rest = rest[name.count("-") :]

@@ -75,8 +75,8 @@ class Phenotypes(Step):
     def _can_be_read(cls, lines: tuple[str, ...] | None) -> tuple[str, ...] | None:
         for name, text in _by_name(lines or ()).items():
             terms(text)
-            if ";" in name:
-                raise ValueError(f"{name!r} has a semicolon. List phenotypes as [CD3+, CD8+].")
+            if ";" in name + text or "," in text:
+                raise ValueError(f"{name!r} may be several phenotypes. List them as [CD3+, CD8+].")
         return lines
 
     @field_validator("ratios")

@@ -10,7 +10,7 @@ from typing import Literal
 
 import shapely
 
-from tqdist.annotations import Annotation
+from tqdist.annotations import Annotation, read_annotations
 from tqdist.errors import InputError, suggest
 from tqdist.image import ImageInfo
 from tqdist.steps.regions.areas import EVERYTHING
@@ -26,6 +26,12 @@ class Drawing:
 
     file: Path
     shapes: Sequence[Annotation]
+
+    @classmethod
+    def read(cls, file: Path) -> "Drawing":
+        """Read a file, without the cells that QuPath may export along with the outlines."""
+        shapes = read_annotations(file)
+        return cls(file, [shape for shape in shapes if not shape.detected] or shapes)
 
     @property
     def groups(self) -> list[str]:

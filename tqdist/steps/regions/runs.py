@@ -61,7 +61,8 @@ class Runs(Raster):
 
     def at(self, rows: Array, columns: Array) -> Array:
         """Return the values of some pixels."""
-        return self.values[self.starts.searchsorted(rows * self.shape[1] + columns, "right") - 1]
+        runs = self.starts.searchsorted(rows * self.shape[1] + columns, "right") - 1
+        return np.asarray(self.values[runs])
 
     def read(self, window: Window) -> Array:
         """Return the window's pixels."""

@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Self
 import shapely
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
-from tqdist.annotations import file_for, read_annotations
+from tqdist.annotations import file_for
 from tqdist.errors import InputError
 from tqdist.image import Image, ImageInfo
 from tqdist.location import expand_home
@@ -69,7 +69,7 @@ class Regions(Step):
         if self.bands_um:
             info.require_pixel_size_um("a band's width")
         for file in self.files(info):
-            self._absent(Drawing(file, read_annotations(file)))
+            self._absent(Drawing.read(file))
 
     def files(self, info: ImageInfo) -> Sequence[Path]:
         """List this image's file. A missing one is an error, and never means the whole slide."""
@@ -112,7 +112,7 @@ class Regions(Step):
 
     def _outlines(self, info: ImageInfo, frame: shapely.Geometry) -> dict[str, shapely.Geometry]:
         (file,) = self.files(info)
-        drawing = Drawing(file, read_annotations(file))
+        drawing = Drawing.read(file)
         if absent := self._absent(drawing):
             logger.warning("%s has nothing drawn for: %s.", file, ", ".join(absent))
         included = {group.casefold() for group in self.include or ()}
