@@ -19,14 +19,14 @@ def render(nuclear: Scale, marker: Scale, planes: Array) -> Array:
     return np.asarray(np.rint(255 * transmit(np.stack(amounts))).astype(np.uint8))
 
 
-def counterstain_index(info: ImageInfo, channel: ChannelRef | None, step_name: str) -> int:
-    """Return the position of the nuclear stain, or raise InputError that says what to set."""
+def counterstain_index(info: ImageInfo, channel: ChannelRef | None, option: str) -> int:
+    """Return the position of the nuclear stain, or raise InputError that names the `option`."""
     if info.shape.c == 1:
         raise InputError(f"{info.name} has one channel. A nuclear stain and a marker are needed.")
     index = nuclear_channel(info) if channel is None else info.channel_index(channel)
     if index is None:
         raise InputError(
             f"{info.name} has no channel named after a nuclear stain. Say which it is: "
-            f"--set {step_name}.nuclear_channel=NAME, with one of {', '.join(info.channel_names)}."
+            f"{option}NAME, with one of {', '.join(info.channel_names)}."
         )
     return index

@@ -69,7 +69,8 @@ class Brightfield(Step):
         return Result(totals=[totals], derived=rgb, fitted=fitted)
 
     def _channels(self, info: ImageInfo) -> tuple[int, int]:
-        nuclear = counterstain_index(info, self.nuclear_channel, self.name)
+        option = f"--set {self.name}.nuclear_channel="
+        nuclear = counterstain_index(info, self.nuclear_channel, option)
         if self.channel is not None:
             return nuclear, info.channel_index(self.channel)
         if info.shape.c > 2:

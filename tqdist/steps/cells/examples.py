@@ -6,11 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from tqdist.raster import Array, Window
+from tqdist.steps.brightfield.stains import optical_density
 from tqdist.steps.cells.centres import centre_map
 from tqdist.steps.cells.views import Views
 from tqdist.steps.networks import Zoom
 
 CROP_PX = 80
+UNSCANNED_SHARE = 0.03
+"""Of crops, which get a black or white corner such as scanners leave where they did not look."""
+_BLACK_AND_WHITE = optical_density(np.array([0, 0, 255]))
 _BLOCK_PX = 2048
 
 
@@ -55,6 +59,9 @@ class Crops:
     def __call__(self, rng: np.random.Generator) -> tuple[Array, Array]:
         """Return a (3, y, x) density and the (1, y, x) map of its centres."""
         planes = self._square(rng).astype(np.float32)
+        if rng.random() < UNSCANNED_SHARE:
+            y, x = rng.integers(-CROP_PX // 2, CROP_PX, 2).clip(0)
+            planes[:3, y:, x:], planes[3, y:, x:] = rng.choice(_BLACK_AND_WHITE), 0
         planes = np.rot90(planes[:, :: rng.choice((1, -1))], rng.integers(4), axes=(1, 2))
         tint = np.diag(rng.lognormal(0, 0.04, 3)) + rng.normal(0, 0.02, (3, 3))
         tint *= rng.lognormal(0, 0.15)

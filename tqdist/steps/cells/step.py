@@ -79,14 +79,13 @@ class Cells(Step):
         channels = [each.channel for each in self.sought(image.info) if each.channel is not None]
         if not channels:
             return views.of_brightfield(image, tiles)
-        nuclear = counterstain_index(image.info, self.nuclear_channel, self.name)
-        return views.of_fluorescence(image, tiles, nuclear, channels)
+        return views.of_fluorescence(image, tiles, self._counterstain(image.info), channels)
 
     def check(self, info: ImageInfo) -> None:
         """Refuse unknown markers or channels, a missing pixel size and an unusable model."""
         super().check(info)
         if self.sought(info)[0].channel is not None:
-            counterstain_index(info, self.nuclear_channel, self.name)
+            self._counterstain(info)
         self._detectors(info)
 
     def files(self, info: ImageInfo) -> Sequence[Path]:
@@ -114,6 +113,9 @@ class Cells(Step):
             "within_px": min(detector.WITHIN_UM[each.kind] for each in sought) / size_um,
         }
         return Result(totals=totals, objects=objects, labels=labels, fitted=fitted | seen.fitted)
+
+    def _counterstain(self, info: ImageInfo) -> int:
+        return counterstain_index(info, self.nuclear_channel, f"--set {self.name}.nuclear_channel=")
 
     def _detectors(self, info: ImageInfo) -> list[detector.Detector]:
         sought, size_um = self.sought(info), info.require_pixel_size_um(self.name)

@@ -55,6 +55,12 @@ class Chance:
         """Return 1 where a texture is well above a level, and 0 where it is below."""
         return ramp((self.texture(scale_um) - above) / softness)
 
+    def displaced(self, plane: Array, distance_um: float) -> Array:
+        """Return a plane moved in some direction, wrapping round at the edges."""
+        angle = self.rng.uniform(0, 2 * np.pi)
+        shift = np.array([np.sin(angle), np.cos(angle)]) * distance_um / self.pixel_size_um
+        return np.roll(plane, shift.astype(int), (0, 1))
+
     def blurred(self, plane: Array, sigma_um: float) -> Array:
         """Return a plane under a Gaussian blur."""
         return cv2.GaussianBlur(plane, (0, 0), sigma_um / self.pixel_size_um)

@@ -24,7 +24,7 @@ _SUBSETS = {
         "": 0.15,
     },
     MACROPHAGE: {"CD68": 0.45, "CD68 CD163": 0.55},
-    EPITHELIAL: {"": 0.8, "Ki67": 0.2},
+    EPITHELIAL: {"": 0.7, "Ki67": 0.3},
     STROMAL: {"": 0.95, "Ki67": 0.05},
 }
 _MOST_PER_UM2 = 0.2
@@ -65,13 +65,13 @@ def _lineages(chance: Chance, at: tuple[Array, ...], nests: Array) -> Array:
 
 def _shapes(chance: Chance, lineage: Array) -> pd.DataFrame:
     rng, count = chance.rng, len(lineage)
-    radii = chance.setting(1.9, 2.8, 3.8), 3.2, chance.setting(2.8, 4, 6.5), 2.6
-    cytoplasm = chance.setting(0.4, 0.9, 1.6), chance.setting(2.5, 4.5, 7), 2.5, 1
-    stretch = chance.setting(0.05, 0.12, 0.3), chance.setting(0.1, 0.3, 0.7), 0.22, 0.6
+    radii = chance.setting(2, 2.8, 3.9), 3.2, chance.setting(2.8, 4, 6.5), 2.6
+    cytoplasm = chance.setting(0.5, 1, 1.9), chance.setting(2.5, 4.5, 7), 2.5, 1
+    stretch = chance.setting(0.05, 0.14, 0.35), chance.setting(0.1, 0.3, 0.7), 0.22, 0.6
     return pd.DataFrame(
         {
             "lineage": lineage,
-            "radius_um": np.take(radii, lineage) * rng.lognormal(0, 0.12, count),
+            "radius_um": np.take(radii, lineage) * rng.lognormal(0, 0.14, count),
             "cytoplasm_um": np.take(cytoplasm, lineage) * rng.lognormal(0, 0.2, count),
             "stretch": 1 + np.take(stretch, lineage) * rng.gamma(3, 1 / 3, count).clip(max=2.5),
             "angle": rng.normal(rng.uniform(0, np.pi), np.where(lineage == STROMAL, 0.4, 3)),

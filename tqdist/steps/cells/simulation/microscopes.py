@@ -31,8 +31,10 @@ def fluorescence(section: Section, chance: Chance, stain: Array) -> Array:
 def brightfield(section: Section, chance: Chance, nuclear: Array, marker: Array) -> Array:
     """Return (3, y, x) uint8 H-DAB, with the scanner's colours, blur, flare and compression."""
     wash = chance.setting(0.02, 0.15, 0.55) * section.matrix * np.exp(0.3 * chance.texture(25))
-    haematoxylin = chance.setting(0.4, 1.4, 2.6) * nuclear + wash
-    dab = chance.setting(1, 2.8, 5) * marker + chance.setting(0, 0.03, 0.15) * section.matrix
+    # DAB is laid down first, and keeps some of the haematoxylin out.
+    shielded = np.exp(-chance.setting(0, 0.6, 2) * marker)
+    haematoxylin = (chance.setting(0.4, 1.4, 2.6) * nuclear + wash) * shielded
+    dab = chance.setting(1.4, 3.2, 5.5) * marker + chance.setting(0, 0.03, 0.15) * section.matrix
     amounts = np.stack([haematoxylin, dab, chance.setting(1, 3, 5) * section.pigment])
     amounts *= _shading(chance) * (1 + section.folds)
     amounts[:2] += chance.setting(0.1, 0.4, 0.9) * section.folds * section.matrix

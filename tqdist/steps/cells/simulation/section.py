@@ -25,6 +25,7 @@ class Section:
     depth_um: Array
     """How far inside that cell's membrane; negative outside it."""
     nuclei: Array
+    bodies: Array
     matrix: Array
     """Whatever takes up stain unspecifically: near 1 in tissue, and 0 on glass."""
     folds: Array
@@ -49,8 +50,10 @@ def cut_section(chance: Chance) -> Section:
     depth_um = np.minimum(cytoplasm_um * (1 + lobes) + ragged_um - beyond_um, to_neighbour_um)
     edge_um = max(chance.pixel_size_um, 0.4)
     nuclei = ramp(np.minimum(-beyond_um, to_neighbour_um - chance.setting(0, 0.3, 0.5)) / edge_um)
-    matrix = np.maximum(tissue * _matrix(chance, nests), 0.8 * ramp(depth_um / edge_um))
-    return Section(cells, owner, beyond_um, depth_um, nuclei, matrix, *_artefacts(chance, tissue))
+    bodies = ramp(depth_um / edge_um + 0.3)
+    matrix = np.maximum(tissue * _matrix(chance, nests), 0.8 * bodies)
+    folds, pigment = _artefacts(chance, tissue)
+    return Section(cells, owner, beyond_um, depth_um, nuclei, bodies, matrix, folds, pigment)
 
 
 def _matrix(chance: Chance, nests: Array) -> Array:

@@ -1,6 +1,6 @@
 """Whole simulated slides, with their truth."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -33,16 +33,19 @@ def simulate_multiplex(
     shape: tuple[int, int] = (1024, 1024),
     *,
     markers: Sequence[str] = PANEL,
+    absent: Collection[str] = (),
     pixel_size_um: float = 0.5,
     seed: int = 0,
     variety: float = USUAL_VARIETY,
 ) -> Slide:
     """Return unmixed fluorescence of DAPI and some of `MARKERS`.
 
+    No cell carries a marker that is `absent`, whose channel holds only unspecific light.
     `variety`, from 0 to 1, is how far tissue, staining and optics may stray from the usual.
     """
     chance = Chance(np.random.default_rng(seed), shape, pixel_size_um, variety)
     section = cut_section(chance)
+    section.cells[list(absent)] = False
     truth = _truth(section, markers)
     planes = [fluorescence(section, chance, counterstain(section, chance))]
     for marker in markers:

@@ -1,0 +1,68 @@
+from importlib.util import find_spec
+
+import pandas as pd
+import pytest
+
+from tests.conftest import require
+from tests.stepping import image_of, measure
+from tqdist.cli.train_cells import train_cells
+from tqdist.errors import InputError, RequestError
+from tqdist.steps.cells import Cells
+from tqdist.steps.cells.built_in import Course, train_built_in
+from tqdist.steps.cells.detector import open_model
+from tqdist.steps.matching import match_points
+from tqdist.steps.simulation import write_scan
+
+
+@pytest.fixture(autouse=True)
+def _pytorch():
+    require(find_spec("torch") and find_spec("onnx"), "the train extra")
+
+
+@pytest.fixture
+def marked(slide, tmp_path):
+    """The arguments for a scan with its CD8 cells, and one that is marked as having none."""
+    blank = slide.pixels[:, :90, :90].copy()
+    blank[2] = 100
+    for name, pixels in {"full": slide.pixels, "blank": blank}.items():
+        path = tmp_path / "scans" / f"{name}.ome.tif"
+        write_scan(path, pixels, channel_names=slide.channel_names, pixel_size_um=0.5)
+    points = slide.truth.loc[slide.truth["CD8"], ["y_px", "x_px"]].assign(image="full")
+    pd.concat([points, pd.DataFrame({"image": ["blank"]})]).to_csv(tmp_path / "p.csv", index=False)
+    return [str(tmp_path / "scans")], [tmp_path / "p.csv"], tmp_path / "model.onnx"
+
+
+def test_training_teaches_a_model_cells_that_it_did_not_know(slide, marked, capsys):
+    train_cells(*marked, marker="CD8", kind="nuclear", steps=20)
+    assert "in 2 image(s)" in capsys.readouterr().out
+    card = open_model(marked[2]).card
+    assert card.held_out["f1"] > card.held_out["f1_before"] + 0.1
+    image = image_of(slide.pixels, channel_names=slide.channel_names, pixel_size_um=0.5)
+    result = measure(Cells(markers={"CD8": "nuclear"}, model=marked[2]), image)
+    true = slide.truth.loc[slide.truth["CD8"], ["y_px", "x_px"]]
+    assert match_points(result.objects[["y_px", "x_px"]], true, within=8).score.f1 > 0.7
+    assert result.fitted["thresholds"] == {"CD8": card.threshold}
+
+
+def test_training_asks_which_marker_the_points_are_for(marked):
+    with pytest.raises(InputError, match="--marker NAME, with one of DAPI, CD3"):
+        train_cells(*marked)
+
+
+def test_a_handful_of_points_is_refused(marked):
+    marked[1][0].write_text("image,y,x\nfull,5,5\n")
+    with pytest.raises(InputError, match="Mark at least 10 cells"):
+        train_cells(*marked, marker="2")
+
+
+def test_a_model_is_not_overwritten_unasked(marked):
+    marked[2].touch()
+    with pytest.raises(RequestError, match="--overwrite"):
+        train_cells(*marked, marker="CD8")
+
+
+def test_the_recipe_of_the_shipped_models_gives_a_usable_model(tmp_path):
+    train_built_in("lymphocyte", Course(("CD3",), 0.6, fields=10, steps=2), tmp_path / "tiny.onnx")
+    card = open_model(tmp_path / "tiny.onnx").card
+    assert (card.kind, card.pixel_size_um) == ("lymphocyte", 0.6)
+    assert card.origin.startswith("10 simulated fields")

@@ -1,0 +1,118 @@
+"""`tqdist train cells`: a detector from a lab's own points."""
+
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Option
+
+from tqdist.cli.running import ChannelsFrom, PixelSize, options_from
+from tqdist.cli.train import Classes, require_free
+from tqdist.errors import InputError, RequestError
+
+if TYPE_CHECKING:
+    from tqdist.image import ChannelRef, ImageInfo
+    from tqdist.steps.cells import Cells
+    from tqdist.steps.networks import Card
+
+logger = logging.getLogger(__name__)
+
+
+def train_cells(
+    scans: Annotated[list[str], Argument(help="Files, folders or URLs.")],
+    points: Annotated[
+        list[Path],
+        Option(
+            metavar="FILE",
+            help="Every positive cell, as CSV, Cell Counter XML, ROI zip, ASAP XML or QuPath "
+            "GeoJSON; or a folder of files named by image. Repeatable.",
+        ),
+    ],
+    output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The file to write.")],
+    marker: Annotated[
+        str | None,
+        Option(help="The marker, such as CD3. In fluorescence, it or its channel's name or index."),
+    ] = None,
+    kind: Annotated[
+        Literal["lymphocyte", "nuclear", "macrophage"] | None,
+        Option(help="By default, the marker's usual kind, or else lymphocyte."),
+    ] = None,
+    nuclear_channel: Annotated[
+        str | None, Option(help="The nuclear stain of fluorescence, by name or index.")
+    ] = None,
+    classes: Classes = None,
+    start: Annotated[
+        Path | None, Option("--from", metavar="MODEL", help="Start from this, not the shipped one.")
+    ] = None,
+    steps: Annotated[int, Option(min=1, max=10**6, help="In each of four rounds.")] = 300,
+    seed: Annotated[int, Option(min=0, max=2**32, help="Seeds every random choice.")] = 0,
+    pixel_size_um: PixelSize = None,
+    channels_from: ChannelsFrom = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace MODEL if it exists.")] = False,
+) -> None:
+    """Fine-tune a cell detector on marked images, and print its accuracy on those left out."""
+    options = options_from(locals())
+    require_free(output, overwrite=overwrite)
+    from tqdist.steps.networks import require_training
+
+    require_training()
+    from tqdist.runner.training import marked_images, training_tiles
+    from tqdist.steps.cells.detector import WITHIN_UM, open_model, shipped_model, zoom_for
+    from tqdist.steps.cells.examples import Example
+    from tqdist.steps.cells.training import fine_tune
+
+    network = open_model(start) if start else None
+    kind = kind or next((each for each in WITHIN_UM if network and each == network.card.kind), None)
+    marked = marked_images(scans, points, classes or (), options)
+    searches = [_search(image.info, marker, kind, nuclear_channel) for image, _ in marked]
+    kind = searches[0].sought(marked[0][0].info)[0].kind
+    network, examples = network or open_model(shipped_model(kind)), []
+    for search, (image, marks) in zip(searches, marked, strict=True):
+        zoom = zoom_for(network, image.info.require_pixel_size_um("cells"), image.info.name)
+        examples.append(Example.of(search.views(image, training_tiles(options)), marks, zoom))
+    output.parent.mkdir(parents=True, exist_ok=True)
+    card = fine_tune(network, kind, examples, output, steps=steps, seed=seed)
+    _report(card, WITHIN_UM[kind], output)
+
+
+def _search(
+    info: "ImageInfo", marker: str | None, kind: str | None, nuclear: str | None
+) -> "Cells":
+    """Return the step that would seek this one marker, so that training sees what it will see."""
+    from tqdist.steps.brightfield.rendering import counterstain_index
+    from tqdist.steps.cells import Cells
+    from tqdist.steps.cells.markers import KINDS, usual_marker
+    from tqdist.steps.cells.panel import is_h_dab
+
+    if marker is not None and not marker.strip():
+        raise RequestError("--marker is empty. Give a name, such as CD3.")
+    stain = None
+    if nuclear or not is_h_dab(info):
+        stain = counterstain_index(info, _channel(info, nuclear), "--nuclear-channel ")
+        if marker is None and info.shape.c > 2:
+            raise InputError(
+                f"{info.name} has several markers. Say which the points are for: "
+                f"--marker NAME, with one of {', '.join(info.channel_names)}."
+            )
+        wanted = 1 - stain if marker is None else _channel(info, marker)
+        marker = info.channel_name(wanted) if isinstance(wanted, int) else marker
+    kind = kind or KINDS.get(usual_marker(marker or "") or "", "lymphocyte")
+    return Cells.model_validate({"markers": {marker or "DAB": kind}, "nuclear_channel": stain})
+
+
+def _channel(info: "ImageInfo", text: str | None) -> "ChannelRef | None":
+    return int(text) if text and text.isdecimal() and text not in info.channel_names else text
+
+
+def _report(card: "Card", within_um: float, output: Path) -> None:
+    figures = card.held_out
+    print(card.origin)
+    print(f"kind {card.kind}, threshold {card.threshold:g}")
+    print(
+        f"held-out precision {figures['precision']:.3f}, recall {figures['recall']:.3f}, "
+        f"F1 {figures['f1']:.3f} within {within_um:g} µm; "
+        f"{figures['f1_before']:.3f} before training"
+    )
+    if figures["f1_before"] > figures["f1"]:
+        logger.warning("The model that it started from did better. Keep that, or mark more cells.")
+    logger.info("Use it with: tqdist run cells SCANS -o STORE --set cells.model=%s", output)
