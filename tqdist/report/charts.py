@@ -16,7 +16,6 @@ MOST_BARS, MOST_TICKS, MOST_REGIONS, LONGEST_NAME = 24, 16, 4, 24
 
 _HEADLINES = (
     "_per_",
-    "^mean_distance",
     "coverage|_fraction$",
     "^area_um2$",
     "^fraction$",
@@ -53,7 +52,7 @@ def in_words(column: str) -> str:
 def add_legend(axes: "Axes", marks: Sequence[Any], names: Sequence[object]) -> None:
     """Name some marks above the plot."""
     labels = [short(name) for name in names]
-    place = {
+    place: dict[str, Any] = {
         "loc": "lower left",
         "bbox_to_anchor": (0, 1),
         "ncols": 42 // max(14, *map(len, labels)),

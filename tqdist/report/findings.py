@@ -52,9 +52,14 @@ class Finding:
         return any(result.mask_level is not None for result in self.results.values())
 
     @property
+    def is_area(self) -> bool:
+        """Whether it outlines the areas in which later steps work or count."""
+        return self.masks or self.kind == "regions"
+
+    @property
     def has_sized_objects(self) -> bool:
         """Whether its objects are things in the tissue, rather than areas of the slide."""
-        return not self.masks and self.kind not in ("focus", "quadrats", "regions")
+        return not self.is_area and self.kind not in ("focus", "quadrats")
 
     @property
     def has_table(self) -> bool:
@@ -136,7 +141,7 @@ def _made_by(result: ResultRecord) -> tuple[object, ...]:
 def source_of(image: StoredImage, step: str) -> str:
     """Return the step whose derived image a step read, or `image` for the converted one."""
     result = image.results[step]
-    if (named := result.parameters.get("source")) == IMAGE:
+    if (named := result.parameters.get("source") or "") == IMAGE:
         return IMAGE
     if named in image.results:
         return str(named) if image.results[named].derived else source_of(image, named)

@@ -7,7 +7,6 @@ from datetime import UTC, datetime
 from functools import cache
 from hashlib import sha256
 from importlib.resources import files
-from math import isfinite
 from typing import Any
 
 import jinja2
@@ -22,7 +21,7 @@ from tqdist.report.export import format_of
 from tqdist.report.pictures.colours import Look
 from tqdist.report.pictures.view import ScaleBar
 
-MOST_ROWS, MOST_COLUMNS, LONGEST_CELL = 2000, 40, 500
+MOST_ROWS, MOST_COLUMNS, LONGEST_CELL, MOST_SWATCHES = 2000, 40, 500, 20
 
 _SIGNATURE = b'<meta name="generator" content="tqdist '
 
@@ -88,10 +87,11 @@ def piece(name: str, *values: object) -> Markup:
 
 
 def channel_key(looks: Sequence[Look]) -> Markup:
-    """Name the channels' colours, for each of the first few sets of channels."""
-    kinds = {tuple(look.key.items()): look for look in looks if look.key}
-    keys = [(look.key, look.info.shape.c - len(look.channels)) for look in kinds.values()]
-    return piece("channels", keys[:3])
+    """Name the channels' colours, and count the channels that no picture shows."""
+    colours = {(name, colour) for look in looks for name, colour in look.key.items()}
+    names = dict.fromkeys(name for look in looks if look.key for name in look.info.channel_names)
+    key = sorted(colours, key=lambda each: (list(names).index(each[0]), each[1]))[:MOST_SWATCHES]
+    return piece("channels", key, len(names.keys() - dict(key)))
 
 
 def page(template: str, **values: object) -> bytes:
@@ -128,7 +128,7 @@ def shown(value: Any) -> str:
     if isinstance(value, int | np.integer):
         return f"{value:,}"
     if isinstance(value, float | np.floating):
-        return f"{value:,.0f}" if isfinite(value) and 1e3 <= abs(value) < 1e15 else f"{value:.4g}"
+        return f"{value:,.0f}" if 1e3 <= abs(float(value)) < 1e15 else f"{value:.4g}"
     text = str(value)
     return text if len(text) <= LONGEST_CELL else text[: LONGEST_CELL - 1] + "…"
 

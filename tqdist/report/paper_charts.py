@@ -1,4 +1,4 @@
-"""The plots that the methods' papers show: sizes, the k curve, and copy numbers."""
+"""The plots that the methods' papers show: sizes, the k curve, copy numbers and distances."""
 
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
@@ -10,18 +10,20 @@ from tqdist.report.charts import (
     BLUE,
     COLOURS,
     GREY,
+    MOST_REGIONS,
     RED,
     add_legend,
     in_words,
     name_images,
     new_axes,
+    short,
 )
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.axis import Axis
 
-MOST_DOTS = 600
+MOST_DOTS, MOST_PHENOTYPES = 600, 10
 
 
 def size_charts(objects: pd.DataFrame) -> Iterator["Axes"]:
@@ -61,7 +63,7 @@ def correlation_chart(objects: pd.DataFrame) -> "Axes":
     """Plot how alike the channels are in each object, with the removed objects apart."""
     objects, axes = objects.dropna(subset="correlation"), new_axes("Correlation between channels")
     parts = [objects[objects["autofluorescent"] == flag] for flag in (False, True)]
-    *_, bars = axes.hist(
+    axes.hist(
         [part["correlation"].clip(-1, 1) for part in parts],
         list(np.linspace(-1, 1, 41)),
         weights=[part["weight"] for part in parts],
@@ -69,7 +71,7 @@ def correlation_chart(objects: pd.DataFrame) -> "Axes":
         stacked=True,
     )
     axes.set(xlabel="correlation", ylabel="objects", xticks=[-1, -0.5, 0, 0.5, 1])
-    add_legend(axes, list(bars), ["kept", "autofluorescent"])
+    add_legend(axes, axes.containers, ["kept", "autofluorescent"])
     return axes
 
 
@@ -93,7 +95,7 @@ def k_charts(curves: Sequence[pd.DataFrame]) -> Iterator["Axes"]:
         yield axes
 
 
-def copy_number_chart(table: pd.DataFrame) -> "Axes":
+def copy_number_charts(table: pd.DataFrame) -> Iterator["Axes"]:
     """Plot each sample's copy numbers with their intervals, beside the normal two."""
     samples, probes = pd.Index(table["image"].unique()), list(table.groupby("probe", sort=False))
     shown = probes[: len(COLOURS)]
@@ -110,4 +112,29 @@ def copy_number_chart(table: pd.DataFrame) -> "Axes":
     axes.set(ylabel="copies per nucleus", ylim=(0, None))
     name_images(axes, list(samples))
     add_legend(axes, marks, [probe for probe, _ in shown])
-    return axes
+    yield axes
+
+
+def distance_charts(table: pd.DataFrame) -> Iterator["Axes"]:
+    """Plot, for each region, how far each phenotype's cells lie from the nearest of each other."""
+    regions = list(table.groupby("region", sort=False))
+    for region, rows in regions[:MOST_REGIONS]:
+        grid = rows.pivot_table("mean_distance_um", "phenotype", "neighbour", "median", sort=False)
+        if grid.empty:
+            continue
+        is_cut = max(grid.shape) > MOST_PHENOTYPES or len(regions) > MOST_REGIONS
+        grid = grid.iloc[:MOST_PHENOTYPES, :MOST_PHENOTYPES]
+        title = (
+            "Mean distance (µm)" + f" in {short(region)}" * (region != "all") + ", in part" * is_cut
+        )
+        axes, distances_um = new_axes(title, 2 + 0.25 * len(grid)), grid.to_numpy(float)
+        axes.imshow(np.log1p(distances_um), "Blues_r", alpha=0.55, aspect="auto")
+        for (y, x), value in np.ndenumerate(distances_um):
+            axes.text(x, y, f"{value:.0f}" if value >= 0 else "", ha="center", va="center", size=8)
+        axes.set_xticks(range(grid.shape[1]), map(short, grid), rotation=90, parse_math=False)
+        axes.set_yticks(range(len(grid)), map(short, grid.index), parse_math=False)
+        axes.set(
+            ylabel="from",
+            xlabel="to the nearest" + " (median of images)" * (rows["image"].nunique() > 1),
+        )
+        yield axes

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 MOST_K_CURVES = 12
 
+_OF_TABLES = {"fish": paper_charts.copy_number_charts, "distances": paper_charts.distance_charts}
 _SUFFIXES = (".png", ".svg", ".pdf")
 
 
@@ -32,9 +33,10 @@ def figures_of(finding: Finding, title: str) -> Iterator["Figure"]:
 
 def _charts(finding: Finding) -> Iterator["Axes"]:
     table = finding.table
-    if finding.kind == "fish" and len(table):
-        yield paper_charts.copy_number_chart(table)
-    elif finding.kind == "autofluorescence":
+    if finding.kind in _OF_TABLES:
+        yield from _OF_TABLES[finding.kind](table) if len(table) else ()
+        return
+    if finding.kind == "autofluorescence":
         images = spread(finding.images, MOST_K_CURVES)
         yield from paper_charts.k_charts(
             [finding.stack[image].objects(f"{finding.name}.k_curve") for image in images]
@@ -43,7 +45,7 @@ def _charts(finding: Finding) -> Iterator["Axes"]:
             yield paper_charts.correlation_chart(objects)
     elif finding.has_sized_objects:
         yield from paper_charts.size_charts(finding.sample(["area_px", "area_um2", "brightness"]))
-    if len(table) > 1 and finding.kind not in ("fish", "project"):
+    if len(table) > 1 and finding.kind != "project":
         yield from measure_charts(table)
 
 

@@ -12,15 +12,8 @@ from tqdist.raster import Window
 from tqdist.report.html import Allowance, Picture, channel_key, page, piece, table
 from tqdist.report.pictures.colours import Look
 from tqdist.report.pictures.encoding import overlay_url, photo_url
-from tqdist.report.pictures.overlays import (
-    MASK,
-    PALETTE,
-    Style,
-    Switch,
-    overlay,
-    plain_overlay,
-    switches_for,
-)
+from tqdist.report.pictures.overlays import overlay, plain_overlay
+from tqdist.report.pictures.styles import MASK, PALETTE, Style, Switch, is_drawn, switches_for
 from tqdist.report.pictures.view import View
 from tqdist.runner.direct import Measured, Measurements
 from tqdist.runner.trying.trial import Trial, Variant
@@ -144,7 +137,8 @@ class TrialReport:
             extras = {f"{name}.{key}": labels for key, labels in result.more_labels.items()}
             for extra, raster in extras.items():
                 yield extra, overlay_url(plain_overlay(view.sampled(raster)))
-            if result.labels or extras or (result.objects is not None and "y_px" in result.objects):
+            columns = () if result.objects is None else result.objects.columns
+            if is_drawn(result.kind, columns, has_labels=bool(result.labels or extras)):
                 style = self._style(result)
                 self._switches[name] = switches_for(name, style, extras, on=False)
                 labels = view.sampled(result.labels) if result.labels else None

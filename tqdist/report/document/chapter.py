@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import cycle
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from markupsafe import Markup
 
@@ -16,13 +16,16 @@ from tqdist.report.document.methods import Method, render_methods
 from tqdist.report.findings import MOST_SAMPLED_IMAGES, Finding, findings_of
 from tqdist.report.html import Allowance, counted, piece, shown, table
 from tqdist.report.pictures.encoding import plot_url
-from tqdist.report.pictures.overlays import MASK, PALETTE
+from tqdist.report.pictures.styles import MASK, PALETTE
 from tqdist.report.plots import figures_of
 from tqdist.store.stack import Stack
 from tqdist.store.status import status_of
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 NOTICES_SHARE, STEPS_SHARE = 0.1, 0.55
-WIDE_PLOT_IN = 8
+NARROW_PLOT_IN = 6
 
 
 class Section(NamedTuple):
@@ -63,7 +66,7 @@ class Chapter:
         allowance.spend(for_notices.left)
         layers = _layers(findings, unread)
         for_steps, sections = allowance.part(STEPS_SHARE), []
-        for done, method in enumerate(reversed(methods)):  # The last step is the recipe's point.
+        for done, method in enumerate(sorted(methods, key=_only_prepares)):
             crops = CloseUps(method.finding, layers.get(method.finding.name), flagged, unread)
             sections.append(_section(method, crops, for_steps.part(1 / (len(methods) - done))))
         gallery = Gallery(stack, list(layers.values()), flagged, unread).render(allowance)
@@ -74,8 +77,9 @@ class Chapter:
 
 
 def _acted(finding: Finding) -> bool:
-    """Return False for a `project` that had nothing to flatten."""
-    return finding.kind != "project" or any(each.derived for each in finding.results.values())
+    """Return False for a `project` with nothing to flatten, or `regions` with none drawn."""
+    made = any(each.derived or each.labels for each in finding.results.values())
+    return made or finding.kind not in ("project", "regions")
 
 
 def _with_sound_table(finding: Finding, unread: Unread) -> Finding:
@@ -100,29 +104,42 @@ def _notices(methods: list[Method], unread: Unread) -> Iterator[Notice]:
 
 
 def _layers(findings: list[Finding], unread: Unread) -> dict[str, Layer]:
-    """Give the last step, which is usually the point of the recipe, the clearest colour."""
     layers, colours = {}, cycle(PALETTE)
-    for finding in reversed(findings):
+    for finding in reversed(findings):  # The last step gets the clearest colour.
         with unread.noting(f"objects of {finding.name}"):
             if layer := Layer.of(finding, MASK if finding.masks else next(colours)):
                 layers[finding.name] = layer
     return dict(reversed(layers.items()))
 
 
+def _only_prepares(method: Method) -> bool:
+    """Return whether a step makes an image or an area for later ones. Those are shown last."""
+    finding = method.finding
+    is_drawn = finding.with_objects or any(each.labels for each in finding.results.values())
+    only_derives = not is_drawn and any(each.derived for each in finding.results.values())
+    return finding.is_area or only_derives
+
+
 def _section(method: Method, crops: CloseUps, allowance: Allowance) -> Section:
     finding, plots = method.finding, []
     with crops.unread.noting(f"plots of {finding.name}"):
-        plots = allowance.part(0.5).take(
-            piece("plot", plot_url(each), each.get_suptitle(), each.get_figwidth() > WIDE_PLOT_IN)
-            for each in figures_of(finding, "Focus through the stack")
-        )
+        plots = allowance.part(0.5).take(map(_plot, figures_of(finding, "Focus through the stack")))
     is_sampled = len(finding.with_objects) > MOST_SAMPLED_IMAGES and finding.has_sized_objects
     note = f"Plots of objects draw on {MOST_SAMPLED_IMAGES} images, evenly through the stack."
     rest = f"For all of it, use `tqdist table STORE {finding.name}`."
     rows = table(finding.table, allowance.part(0.5), crops.flagged, rest)
-    close_ups = Markup() if finding.masks else crops.render(allowance)
+    close_ups = Markup() if finding.is_area else crops.render(allowance)
     figures = _figures(finding)
     return Section(finding.name, method.about, figures, plots, note * is_sampled, close_ups, rows)
+
+
+def _plot(figure: "Figure") -> Markup:
+    """Draw a wide plot twice, since its words would be too small on a phone."""
+    url, narrow_url = plot_url(figure), None
+    if figure.get_figwidth() > NARROW_PLOT_IN:
+        figure.set_figwidth(NARROW_PLOT_IN)
+        narrow_url = plot_url(figure)
+    return piece("plot", figure.get_suptitle(), url, narrow_url)
 
 
 def _figures(finding: Finding) -> list[tuple[str, str]]:

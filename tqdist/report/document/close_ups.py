@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
@@ -44,33 +45,53 @@ class CloseUps:
         return piece("close_ups", groups, switches, channel_key(self._looks), sorted(self._notes))
 
     def _groups(self) -> Iterator[Markup]:
-        results = self.finding.results
-        most = MOST_PAIRS if any(each.derived for each in results.values()) else MOST_CROPS
-        rows = self.finding.table
-        blank = {*rows["image"][rows["verdict"] == "no_tissue"]} if "verdict" in rows else set()
-        usable = [
-            name
-            for name, each in results.items()
-            if (self.layer or each.derived) and name not in blank
-        ]
-        names = [name for name in usable if name in self.flagged][: most - 2]
-        names += spread([name for name in usable if name not in self.flagged], most - len(names))
+        is_pair = any(each.derived for each in self.finding.results.values())
+        most = MOST_PAIRS if is_pair else MOST_CROPS
+        markers = self._markers()
+        names = self._images(max(1, most // len(markers)) if markers else most)
         for name in names:
             with self.unread.noting(f"{name} ({self.finding.name})"):
                 image = self.finding.stack[name]
                 objects = self.layer.objects(name) if self.layer else None
-                for place in self._places(image, objects, min(most // 2, most // len(names))):
-                    yield piece("group", list(self._pictures(image, place, objects)))
+                count = min(most // 2, max(1, most // len(names) // max(1, len(markers))))
+                for only in markers or [""]:
+                    for place in self._places(image, objects, count, only):
+                        yield piece("group", list(self._pictures(image, place, objects)))
 
-    def _places(self, image: StoredImage, objects: pd.DataFrame | None, count: int) -> list[Place]:
+    def _markers(self) -> list[str]:
+        """Return the classes if each is a channel, since each is then best judged on its own."""
+        image = self.finding.stack[self.finding.images[0]]
+        info = info_of(image, source_of(image, self.finding.name))
+        classes = [*self.layer.style.classes] if self.layer and not info.rgb else []
+        return [*map(str, classes)] if {*classes} <= {*info.channel_names} else []
+
+    def _images(self, most: int) -> list[str]:
+        """Return some flagged images, and others through the stack to set beside them."""
+        rows = self.finding.table
+        blank = {*rows["image"][rows["verdict"] == "no_tissue"]} if "verdict" in rows else set()
+        usable = [
+            name
+            for name, result in self.finding.results.items()
+            if (self.layer or result.derived) and name not in blank
+        ]
+        others = [name for name in usable if name not in self.flagged]
+        flagged = [name for name in usable if name in self.flagged]
+        flagged = flagged[: most - min(len(others), -(-most // 3))]
+        return flagged + spread(others, most - len(flagged))
+
+    def _places(
+        self, image: StoredImage, objects: pd.DataFrame | None, count: int, only: str
+    ) -> list[Place]:
+        side_px = side_for(objects)
+        if self.layer and objects is not None:
+            if self.finding.kind == "focus":
+                return focus_place(objects, is_flagged=image.name in self.flagged)
+            style = self.layer.style
+            wanted = objects[style.column] == only if only else style.inks(objects) > 0
+            objects = objects[wanted] if wanted.any() else objects
         if objects is None or objects.empty:
-            _, _, _, height, width = image.info.shape
-            return [] if self.finding.kind == "focus" else [Place(height / 2, width / 2, "centre")]
-        if self.finding.kind == "focus":
-            return focus_place(objects, is_flagged=image.name in self.flagged)
-        assert self.layer
-        classed = objects[self.layer.style.inks(objects) > 0]
-        return telling_places(classed if len(classed) else objects, side_for(objects), count)
+            objects, count = _covered(image, self.finding.name), 1
+        return [place._replace(only=only) for place in telling_places(objects, side_px, count)]
 
     def _pictures(
         self, image: StoredImage, place: Place, objects: pd.DataFrame | None
@@ -82,13 +103,17 @@ class CloseUps:
         level = next(level for level, held in enumerate(before.levels) if held)
         view = View.around(image.info, place.y_px, place.x_px, side_for(objects), level)
         named = {**result.parameters, **{k: v for k, v in result.fitted.items() if k == "channels"}}
-        look = self._fitted(Look.for_step(before.info, named), image, source, before, view)
-        first = self._picture(image, before, look, view, place.note)
+        look = Look.for_step(before.info, named)
+        look = Look.for_marker(before.info, place.only) if place.only else look
+        look = self._fitted(look, image, source, before, view)
+        first = self._picture(
+            image, before, look, view, f"{place.only}, " * bool(place.only) + place.note
+        )
         if self.layer and self.finding.kind != "focus":
             if objects is not None and objects["weight"].gt(1).any():
                 near = view.window.grow(view.side_px).scale(2**level)
                 objects = self.layer.objects(image.name, near)
-            first = replace(first, overlay_urls=self.layer.urls(image, view, objects))
+            first = replace(first, overlay_urls=self.layer.urls(image, view, objects, place.only))
         if not result.derived:
             yield first
             return
@@ -125,6 +150,21 @@ class CloseUps:
         note += f", reduced {2**view.level} times" * (view.level > 0)
         bar = view.scale_bar(shown.info)
         return Picture(image.name, note, photo, view.canvas, bar, {}, image.name in self.flagged)
+
+
+def _covered(image: StoredImage, step: str) -> pd.DataFrame:
+    """Return places that a step labelled; failing that, places on its tissue, or the centre."""
+    result, view = image.results[step], View.whole(image.info, image.record.levels, 256)
+    masks = [
+        name
+        for name in result.inputs
+        if name != IMAGE and image.results[name].mask_level is not None
+    ]
+    for name in (*result.labels[:1], *masks):
+        y, x = np.nonzero(image.label_image(name).channel(0, level=view.level).read(view.window))
+        if len(y):
+            return pd.DataFrame({"y_px": y, "x_px": x}) * 2**view.level
+    return pd.DataFrame({"y_px": [image.info.shape.y / 2], "x_px": image.info.shape.x / 2})
 
 
 def _scanned(image: StoredImage) -> Image | None:

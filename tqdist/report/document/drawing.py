@@ -14,7 +14,8 @@ from tqdist.raster import Array, Window
 from tqdist.report.findings import Finding, source_of
 from tqdist.report.pictures.colours import Look
 from tqdist.report.pictures.encoding import overlay_url
-from tqdist.report.pictures.overlays import Style, Switch, overlay, plain_overlay, switches_for
+from tqdist.report.pictures.overlays import overlay, plain_overlay
+from tqdist.report.pictures.styles import Style, Switch, is_drawn, switches_for
 from tqdist.report.pictures.view import View
 from tqdist.steps.focus.verdicts import SOFTEST_YARDSTICK
 from tqdist.store.records import IMAGE
@@ -50,7 +51,8 @@ class Layer:
     def of(cls, finding: Finding, colour: str) -> "Layer | None":
         """Return a step's overlay, or None if it has neither labels nor places."""
         columns = finding.no_objects()
-        if "y_px" not in columns and not any(each.labels for each in finding.results.values()):
+        has_labels = any(each.labels for each in finding.results.values())
+        if not is_drawn(finding.kind, columns, has_labels=has_labels):
             return None
         return cls(finding, Style.of(finding.kind, colour, columns, finding.table))
 
@@ -74,15 +76,23 @@ class Layer:
         least = SOFTEST_YARDSTICK * self.finding.record.parameters["min_sharpness"]
         return dict(zip(table["image"], np.fmax(table["softest_limit"], least), strict=True))
 
-    def urls(self, image: StoredImage, view: View, objects: pd.DataFrame | None) -> dict[str, str]:
-        """Draw the overlays. Where the store lacks the view's level, objects are only marked."""
+    def urls(
+        self, image: StoredImage, view: View, objects: pd.DataFrame | None, only: str = ""
+    ) -> dict[str, str]:
+        """Draw the overlays, perhaps of `only` one class.
+
+        Where the store lacks the view's level, objects are marked and not outlined.
+        """
         step = self.finding.name
         labels = {
             name: view.sampled(image.label_image(name).channel(0, level=view.level))
             for name in image.results[step].labels
             if view.level in image.record.levels
         }
-        own = overlay(view, self.style, objects, labels.pop(step, None))
+        ids = labels.pop(step, None)
+        if objects is not None and only:
+            objects, ids = objects[objects[self.style.column] == only], None
+        own = overlay(view, self.style, objects, ids)
         canvases = {name: plain_overlay(each) for name, each in labels.items()} | {step: own}
         return {name: overlay_url(canvas) for name, canvas in canvases.items()}
 

@@ -11,11 +11,11 @@ from tqdist.report.document.drawing import Layer, Unread, info_of, plain_source,
 from tqdist.report.html import Allowance, Picture, channel_key, counted, piece
 from tqdist.report.pictures.colours import Look
 from tqdist.report.pictures.encoding import photo_url
-from tqdist.report.pictures.overlays import Switch
+from tqdist.report.pictures.styles import Switch
 from tqdist.report.pictures.view import View
 from tqdist.store.stack import Stack, StoredImage
 
-MOST_THUMBNAILS = 1000
+MOST_THUMBNAILS, PREVIEWED = 1000, 24
 LEAST_SIDE_PX, MOST_SIDE_PX, LONE_SIDE_PX, MOST_LONE = 160, 600, 900, 4
 BYTES_PER_PX = 0.3
 """What a thumbnail with one overlay usually costs, once it is text."""
@@ -41,7 +41,8 @@ class Gallery:
         side_px = min(most_px, max(LEAST_SIDE_PX, isqrt(int(max(0, allowance.left) / cost))))
         drawn = dict(zip(wanted, allowance.take(self._drawn(wanted, side_px)), strict=False))
         order = sorted(names, key=lambda name: name not in self.flagged)
-        pictures = [drawn[name] for name in order if drawn.get(name)]
+        preview = wanted[:PREVIEWED]
+        pictures = [(drawn[name], name in preview) for name in order if drawn.get(name)]
         left_out = len(names) - len(drawn)
         note = (
             f"{counted(left_out, 'image')} did not fit in this report. It shows those that need "
@@ -76,11 +77,14 @@ class Gallery:
         return Picture(name, note, photo, view.canvas, bar, overlays, name in self.flagged)
 
     def _switches(self) -> list[Switch]:
-        """Begin with the masks and the last step switched on, since all at once hide each other."""
+        """Begin with the areas and the last objects switched on: all at once hide each other."""
+        last = max(
+            reversed(self.layers), key=lambda each: bool(each.finding.with_objects), default=None
+        )
         return [
             switch
             for layer in self.layers
-            for switch in layer.switches(on=layer.finding.masks or layer is self.layers[-1])
+            for switch in layer.switches(on=layer.finding.is_area or layer is last)
         ]
 
     def _channels(self, names: Collection[str]) -> Markup:

@@ -86,7 +86,8 @@ class Method:
 def render_methods(stack: Stack, methods: Sequence[Method]) -> Markup:
     """Return the paragraph, its references, and each step's parameters."""
     records = stack.catalog.images.values()
-    versions = {each.software for record in records for each in (record, *record.results.values())}
+    results = (result for method in methods for result in method.finding.results.values())
+    versions = {each.software for each in results} or {each.software for each in records}
     sizes = [size for record in records if (size := record.info.pixel_size_um.x)]
     scale = f"{_range_of(sizes)} µm per pixel" if sizes else "pixel size unknown"
     scale += f", unknown for {len(records) - len(sizes):,}" * (0 < len(sizes) < len(records))

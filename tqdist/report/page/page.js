@@ -43,8 +43,8 @@ function connectGallery(pictures, search, more) {
   more.addEventListener("click", () => fold(false));
   search.addEventListener("input", () => {
     const wanted = search.value.trim().toLowerCase();
-    for (const figure of gallery.children) {
-      figure.hidden = !figure.querySelector("figcaption").textContent.toLowerCase().includes(wanted);
+    for (const each of gallery.children) {
+      each.hidden = !each.querySelector("figcaption").textContent.toLowerCase().includes(wanted);
     }
     fold(!wanted);
   });

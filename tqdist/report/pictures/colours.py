@@ -11,11 +11,11 @@ from tqdist.image import ImageInfo
 from tqdist.raster import Array
 from tqdist.steps.shared.stain import nuclear_channel
 
-MOST_CHANNELS = 6
+MOST_CHANNELS = 8
 PERCENTILES = (1.0, 99.95)
 
 _NUCLEAR = "3355FF"  # Pure blue is hard to see on black.
-_MARKERS = ("00E000", "FF00C8", "00D8FF", "FF8000", "FF2020", "B0B0B0")
+_MARKERS = ("00E000", "FF00C8", "00D8FF", "FF8000", "FF2020", "D0D000", "9050FF", "B0B0B0")
 _CHANNEL_PARAMETERS = ("channel", "channels", "markers", "probes")
 
 
@@ -32,6 +32,8 @@ class Look:
     channels: tuple[int, ...]
     ranges: Array | None = None
     """For each channel, the values that are drawn as black and as its full colour."""
+    markers: tuple[str, ...] = _MARKERS
+    """The colours for channels other than a nuclear stain, unless the scan has its own."""
 
     @classmethod
     def of(cls, info: ImageInfo, wanted: Sequence[int] = ()) -> "Look":
@@ -53,15 +55,21 @@ class Look:
                     wanted.append(names.index(str(each).casefold()))
         return cls.of(info, list(dict.fromkeys(wanted)))
 
+    @classmethod
+    def for_marker(cls, info: ImageInfo, marker: str) -> "Look":
+        """Show one channel in grey, on which any overlay stands out, over blue nuclei."""
+        look = cls.for_step(info, {"channels": [nuclear_channel(info), marker]})
+        return replace(look, markers=("E0E0E0",)) if marker in info.channel_names else look
+
     @property
     def colours(self) -> list[str]:
         """Each channel's colour: grey for one alone, and the scan's own if they all differ."""
         if self.info.rgb or len(self.channels) == 1:
             return ["FF0000", "00FF00", "0000FF"] if self.info.rgb else ["FFFFFF"]
         own = [each for index in self.channels if (each := self.info.channels[index].color)]
-        if len({*own} - {"000000"}) == len(self.channels):
+        if len({*own} - {"000000"}) == len(self.channels) and self.markers == _MARKERS:
             return own
-        nuclear, markers = nuclear_channel(self.info), cycle(_MARKERS)
+        nuclear, markers = nuclear_channel(self.info), cycle(self.markers)
         return [_NUCLEAR if index == nuclear else next(markers) for index in self.channels]
 
     @property

@@ -1,9 +1,5 @@
 """Draws any step's labels and objects on a clear canvas."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
-from typing import NamedTuple
-
 import cv2
 import numpy as np
 import pandas as pd
@@ -11,82 +7,15 @@ from scipy import ndimage as ndi
 
 from tqdist.raster import Array
 from tqdist.report.pictures.colours import rgb_of
+from tqdist.report.pictures.styles import EXTRA, Style
 from tqdist.report.pictures.view import View
 
-PALETTE = ("FFD400", "00E5FF", "FF5CA8", "FF8A1F", "9DFF3C", "B48CFF", "FF4040", "4D9BFF")
-MASK, BLUR, OTHER, EXTRA = "19C37D", "FF2D2D", "A8A8A8", "FFFFFF"
-
-LEAST_THICKNESS = 1.7
+LEAST_THICKNESS = 2.0
 """Shapes with fewer pixels than this for each on their edge are too small to outline."""
-PX_PER_RING, PX_PER_DOT = 1200, 60
+PX_PER_RING, PX_PER_DOT = 400, 60
 """The canvas that each object needs to get a ring, or a dot. With less, density is shaded."""
 RING_CANVAS_PX = 400
 DENSITY_SQUARE_PX = 4
-
-
-class Switch(NamedTuple):
-    """A tick box that shows one overlay, with its colours by what they stand for."""
-
-    name: str
-    key: dict[str, str]
-    is_on: bool
-
-
-def switches_for(
-    step: str, style: "Style", label_images: Iterable[str], *, on: bool
-) -> list[Switch]:
-    """Return a step's tick box, then those of its further label images, which begin off."""
-    extras = (name for name in dict.fromkeys(label_images) if name != step)
-    return [
-        Switch(step, style.key(step), on),
-        *(Switch(name, {name: EXTRA}, False) for name in extras),
-    ]
-
-
-@dataclass(frozen=True)
-class Style:
-    """How one step's results are drawn, in every picture."""
-
-    colour: str
-    column: str | None = None
-    """The object table's column that gives each object its class."""
-    classes: Mapping[object, str] = field(default_factory=dict)
-    """The colour of each class. Objects of any other get `colour`."""
-    filled: bool = False
-    """Whether the objects of `classes` are tinted, and the rest left out."""
-
-    @classmethod
-    def of(cls, kind: str, colour: str, objects: pd.DataFrame, summary: pd.DataFrame) -> "Style":
-        """Colour by the text that the step also summarises by, or else by a yes-or-no column."""
-        if kind == "focus":
-            return cls(BLUR, "blurred", {True: BLUR}, filled=True)
-        shared = [name for name in summary if name in objects and name != "image"]
-        for name in summary[shared].select_dtypes(exclude=["number", "bool"]):
-            values = list(summary[name].dropna().unique())
-            if len(values) > 1:
-                return cls(OTHER, name, dict(zip(values, PALETTE, strict=False)))
-        flags = list(objects.select_dtypes("bool"))
-        return cls(OTHER, flags[0], {True: colour}) if flags else cls(colour)
-
-    def key(self, step: str) -> dict[str, str]:
-        """Return the colours by what they stand for."""
-        if list(self.classes) == [True]:
-            rest = {} if self.filled else {"others": self.colour}
-            return {str(self.column): self.classes[True]} | rest
-        key = {str(name): colour for name, colour in self.classes.items()}
-        rest = {"others": self.colour} if len(key) == len(PALETTE) else {}
-        return key | rest or {step: self.colour}
-
-    def inks(self, objects: pd.DataFrame) -> Array:
-        """Return each object's place in `palette`."""
-        if self.column not in objects:
-            return np.zeros(len(objects), np.uint8)
-        return (pd.Index(list(self.classes)).get_indexer(objects[self.column]) + 1).astype(np.uint8)
-
-    @property
-    def palette(self) -> Array:
-        """A row of red, green and blue for `colour`, then for each class."""
-        return np.array([rgb_of(each) for each in (self.colour, *self.classes.values())])
 
 
 def overlay(view: View, style: Style, objects: pd.DataFrame | None, labels: Array | None) -> Array:
@@ -106,7 +35,9 @@ def overlay(view: View, style: Style, objects: pd.DataFrame | None, labels: Arra
     if not style.filled:
         y_px, x_px = (objects[axis].to_numpy(float)[~outlined] for axis in ("y_px", "x_px"))
         seen, rows, columns = view.placed(y_px, x_px)
-        _draw_points(canvas, style.palette, rows, columns, inks[~outlined][seen])
+        # Among the colours of many channels, only a solid mark shows its own.
+        is_solid = labels is None and len(np.unique(inks)) > 1
+        _draw_points(canvas, style.palette, (rows, columns, inks[~outlined][seen]), solid=is_solid)
     return canvas
 
 
@@ -152,23 +83,30 @@ def _edges(labels: Array) -> Array | None:
     return edges
 
 
-def _shadow(canvas: Array, marks: Array) -> None:
+def _shadow(canvas: Array, marks: Array, alpha: int = 70) -> None:
     """Darken the pixels beside some marks, so that a light colour shows on a light slide."""
-    canvas[ndi.binary_dilation(marks) & (canvas[..., 3] == 0)] = (0, 0, 0, 70)
+    canvas[ndi.binary_dilation(marks) & (canvas[..., 3] == 0)] = (0, 0, 0, alpha)
 
 
-def _draw_points(canvas: Array, palette: Array, rows: Array, columns: Array, inks: Array) -> None:
+def _draw_points(
+    canvas: Array, palette: Array, points: tuple[Array, Array, Array], *, solid: bool
+) -> None:
+    rows, columns, inks = points
     room_px = canvas[..., 0].size / max(1, len(rows))
     if room_px < PX_PER_DOT:
         _shade_density(canvas, palette, rows, columns, inks)
         return
-    is_ring = room_px >= PX_PER_RING and max(canvas.shape) >= RING_CANVAS_PX
+    is_large = max(canvas.shape) >= RING_CANVAS_PX
+    radius_px = 1
+    if is_large and room_px >= PX_PER_RING:
+        radius_px = 4 if solid else 8
+    is_ring = radius_px > 1 and not solid
     marks = np.zeros(canvas.shape[:2], np.uint8)
     for at in np.argsort(inks, kind="stable"):  # Objects with a class lie over those without.
         centre = int(columns[at]), int(rows[at])
-        cv2.circle(marks, centre, 7 if is_ring else 1, int(inks[at]) + 1, 1 if is_ring else -1)
+        cv2.circle(marks, centre, radius_px, int(inks[at]) + 1, 2 if is_ring else -1)
     drawn = marks > 0
-    _shadow(canvas, drawn)
+    _shadow(canvas, drawn, 220 if solid else 70)
     canvas[drawn, :3], canvas[drawn, 3] = palette[marks[drawn] - 1], 255
 
 

@@ -17,6 +17,8 @@ class Place(NamedTuple):
     y_px: float
     x_px: float
     note: str
+    only: str = ""
+    """The one marker or probe that it shows, if not all."""
 
 
 def side_for(objects: pd.DataFrame | None) -> int:

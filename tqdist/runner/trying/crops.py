@@ -74,7 +74,7 @@ def tissue_windows(image: Image, count: int, side_px: int) -> list[Window]:
         windows.append(window_at(image, int(y_px), int(x_px), side_px))
         away = np.hypot(*(points - (y_px, x_px)).T)
         distance = away if len(windows) == 1 else np.minimum(distance, away)
-        shared = (window_at(image, *point, side_px).clip(windows[-1]) for point in points.tolist())
+        shared = (window_at(image, y, x, side_px).clip(windows[-1]) for y, x in points.tolist())
         rank[[prod(each.shape) > prod(windows[-1].shape) / 4 for each in shared]] = 0
     return sorted(windows)
 
@@ -101,7 +101,8 @@ def _texture(patch: Array) -> Array:
     """Return each channel's mean step between neighbours, once binning has quietened the noise."""
     binned = shrink(np.nan_to_num(patch.astype(np.float32), posinf=0, neginf=0), 2, labels=False)
     steps = (np.abs(np.diff(binned, axis=axis, append=binned.take([-1], axis))) for axis in (1, 2))
-    return np.minimum(*steps).mean(axis=(1, 2))  # A straight edge, as of padding, has none.
+    # The lesser of the two is nothing along a straight edge, such as that of padding.
+    return np.asarray(np.minimum(*steps).mean(axis=(1, 2)))
 
 
 def _textured(texture: Array) -> Array:
