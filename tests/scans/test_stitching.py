@@ -180,6 +180,24 @@ def test_gaps_are_blank_and_are_not_tissue(data, tmp_path, missing):
     np.testing.assert_array_equal(image.info.scanned(2), in_blocks)
 
 
+@pytest.mark.parametrize(
+    ("sample", "least", "most"),
+    [
+        ("multiplex/codex_lymphoid_5ch.tif", 0.97, 1),
+        ("scans/qptiff/small_vectra.qptiff", 0.45, 0.8),
+    ],
+    ids=["packed cells", "a core on glass"],
+)
+def test_scattered_fields_keep_their_tissue_but_not_all_their_glass(
+    data, tmp_path, sample, least, most
+):
+    pixels = tifffile.imread(data / sample)[:2]
+    for corner_um in ((100, 100), (2300, 1900)):
+        Vectra(0.5, (1440, 1920), 0, corner_um).write_tiles(tmp_path, "s", pixels, NAMES)
+    (row,) = measure(Tissue(), with_all_levels(stitched(tmp_path))).totals
+    assert least < row["area_px"] / pixels.size <= most
+
+
 def test_a_tile_that_arrives_later_makes_the_image_stale(tmp_path):
     pixels, tiles = cut(tmp_path / "all")
     (scans := tmp_path / "scans").mkdir()
@@ -208,3 +226,10 @@ def test_a_damaged_tile_fails_its_slide_by_name(tmp_path, kept):
     stack = tqdist.open(tmp_path / "s.zarr")
     assert list(stack) == ["liver"]
     assert tiles[5].name in stack.failures[0].cause
+
+
+def test_gaps_have_no_area_even_without_a_tissue_step(tmp_path):
+    cut(tmp_path / "scans")[1][4].unlink()
+    steps = [{"positive_area": {"channel": "CD3"}}]
+    stack = tqdist.run(steps, tmp_path / "scans", tmp_path / "s.zarr")
+    assert stack.table("positive_area")["area_px"].item() == 8 * 40 * 50

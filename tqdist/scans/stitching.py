@@ -99,20 +99,25 @@ class Stitched(Source):
         strip_px = tiles[0].grain[1]
         self.grain = (1, 1 if (self.edges[:, 2] % strip_px).any() else strip_px)
 
+    @property
+    def windows(self) -> list[Window]:
+        """Where each tile lies."""
+        return [Window(*edges) for edges in self.edges.tolist()]
+
     def read(self, t: int, z: int, channels: Sequence[int], window: Window) -> Array:
         """Return a (channel, y, x) array, blank where nothing was scanned."""
         pixels = np.zeros((len(channels), *window.shape), self.dtype)
         if self.blank:
             pixels[...] = self.blank
         near = self.near(window)
-        places = [Window(*edges) for edges in near.edges.tolist()]
-        for index, (tile, (y0, _, x0, _)) in enumerate(zip(near.tiles, places, strict=True)):
-            part = places[index].clip(window)
-            local = Window(part.y0 - y0, part.y1 - y0, part.x0 - x0, part.x1 - x0)
-            owned = _owned(places, index, part)
-            np.copyto(
-                pixels[:, *part.within(window)], tile.read(t, z, channels, local), where=owned
+        for tile, whole in zip(near.tiles, near.windows, strict=True):
+            part = whole.clip(window)
+            rows, columns = part.within(whole)
+            values = tile.read(
+                t, z, channels, Window(rows.start, rows.stop, columns.start, columns.stop)
             )
+            owned = _owned(whole, part, near.near(part).windows)
+            np.copyto(pixels[:, *part.within(window)], values, where=owned)
         return pixels
 
     def near(self, window: Window) -> "Stitched":
@@ -141,16 +146,15 @@ class _Planes(Raster):
         return partial(Source.planes(self.source.near(window), *self.which).read, window)
 
 
-def _owned(places: Sequence[Window], index: int, part: Window) -> Array | bool:
+def _owned(tile: Window, part: Window, touching: Sequence[Window]) -> Array | bool:
     """Return which pixels of a part of one tile are nearer its centre than any other tile's."""
-    rivals = [(other, each.clip(part)) for other, each in enumerate(places) if other != index]
-    rivals = [(other, shared) for other, shared in rivals if all(shared.shape)]
-    if not rivals:
+    if len(touching) == 1:
         return True
     owned = np.ones(part.shape, bool)
-    for other, shared in rivals:
-        ours, theirs = (_remoteness(places[each], shared) for each in (index, other))
-        owned[shared.within(part)] &= ours <= theirs if index < other else ours < theirs
+    for other in set(touching) - {tile}:
+        shared = other.clip(part)
+        ours, theirs = _remoteness(tile, shared), _remoteness(other, shared)
+        owned[shared.within(part)] &= ours <= theirs if tile < other else ours < theirs
     return owned
 
 

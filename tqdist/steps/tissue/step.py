@@ -8,12 +8,13 @@ import pandas as pd
 from pydantic import Field
 
 from tqdist.image import ChannelRef, Image, ImageInfo
-from tqdist.raster import Array, Enlarged
+from tqdist.raster import Array, Enlarged, Window
 from tqdist.steps.base import Earlier, Result, Step
-from tqdist.steps.tissue.glass import find_padding, is_brightfield, outskirts
+from tqdist.steps.shared.samples import noise_sd
+from tqdist.steps.tissue.glass import detail, find_padding, is_brightfield, outskirts, spread
 from tqdist.steps.tissue.outline import Outliner
 from tqdist.steps.tissue.shapes import pieces, rim
-from tqdist.steps.tissue.signal import Search
+from tqdist.steps.tissue.signal import TEXTURE_GAIN, TEXTURE_SIGMA_PX, Search
 from tqdist.tiles import Tiles
 
 BLUR_REACH_PX = 12
@@ -21,6 +22,7 @@ LARGEST_SPECK_SHARE = 0.001
 SMALLEST_SLIDE_UM2 = 2000.0**2
 CHANNELS_AT_ONCE = 4
 DIMMEST_8_BIT_GLASS = 128
+CLOSE_LOOK_PX = 48
 
 
 class Tissue(Step):
@@ -95,9 +97,28 @@ class Tissue(Step):
             if signal[scanned].all():
                 break
         mask = self._outliner(info, scanned, brightfield=brightfield).outline(signal)
+        if info.fields and not brightfield and self._hides_cells(image, scanned & ~mask):
+            return scanned, brightfield
         is_island = scanned.mean() < 0.5 and not scanned[rim(np.ones_like(scanned), 1)].any()
         # A small featureless rectangle on pure black or white is the specimen, not a blank scan.
         return scanned if is_island and not mask.any() else mask, brightfield
+
+    def _hides_cells(self, image: Image, glass: Array) -> bool:
+        """Return whether the supposed glass has texture at full resolution.
+
+        Fields are often wholly within tissue, and packed cells pass for noise in an overview.
+        """
+        planes, factor = image.channels(self.channels), 2**image.info.overview_level
+        deep = np.argwhere(glass & ~rim(glass, CLOSE_LOOK_PX / factor))
+        points = deep[len(deep) * np.arange(1, 10, 2) // 10] * factor if len(deep) else deep
+        squares = (Window(y, y, x, x).grow(CLOSE_LOOK_PX) for y, x in points.tolist())
+        looks = (planes.read(each.clip(Window.covering(planes.shape))) for each in squares)
+        return sum(any(map(self._has_texture, look)) for look in looks) > len(points) / 2
+
+    def _has_texture(self, pixels: Array) -> bool:
+        plane = np.nan_to_num(pixels, posinf=0, neginf=0)
+        least = max(3 * TEXTURE_GAIN * noise_sd(plane), self.contrast * abs(plane.mean()) / 4)
+        return bool(spread(detail(plane.astype(np.float32), TEXTURE_SIGMA_PX)) > least)
 
     def _planes(self, image: Image, tiles: Tiles) -> Iterator[Array]:
         """Yield each channel's overview, holding only a few at once."""
@@ -118,7 +139,8 @@ class Tissue(Step):
 
     def _outliner(self, info: ImageInfo, scanned: Array, *, brightfield: bool) -> Outliner:
         pixel_um2 = info.pixel_area_um2 * 4**info.overview_level
-        whole_slide = scanned.sum() * pixel_um2 >= SMALLEST_SLIDE_UM2 or (
+        area_px = scanned.size if info.fields else scanned.sum()  # Fields span their slide.
+        whole_slide = area_px * pixel_um2 >= SMALLEST_SLIDE_UM2 or (
             np.isnan(pixel_um2) and info.overview_level > 1
         )
         speck_px = float(
