@@ -86,3 +86,10 @@ def test_a_library_that_fits_poorly_is_reported(tmp_path, caplog):
 def test_a_library_that_cannot_work_is_refused_before_pixels_move(tmp_path, table, settings, cause):
     with pytest.raises(InputError, match=cause):
         Unmix(**{"library": saved(tmp_path, table), **settings}).check(image_of(CUBE).info)
+
+
+def test_optional_steps_pass_over_an_image_that_has_nothing_for_them(tmp_path):
+    Vectra().write_tiles(tmp_path / "scans", "s", CUBE[:2], ["DAPI", "CD3"])
+    idle = [{kind: {"optional": True}} for kind in ("unmix", "positive_area")]
+    stack = tqdist.run([*idle, "tissue"], tmp_path / "scans", tmp_path / "s.zarr")
+    assert [len(stack.table(name)) for name in ("unmix", "positive_area", "tissue")] == [0, 0, 1]

@@ -50,11 +50,15 @@ class PositiveArea(Step):
         description="`guarded` finds next to nothing in a slide without stain. `paper` is plain "
         "IsoData, which always finds something.",
     )
+    optional: bool = Field(
+        False, description="Do nothing unless `channel` is set or there is a CD34 or CD31."
+    )
 
     def check(self, info: ImageInfo) -> None:
         """Refuse a stack that is not flat, and a channel that is unknown or cannot be guessed."""
         super().check(info)
-        self._channel(info)
+        if not self._is_idle(info):
+            self._channel(info)
 
     def needs(self, earlier: Sequence[Step]) -> Sequence[str]:
         """Name the latest `regions` step, if there is one."""
@@ -62,6 +66,8 @@ class PositiveArea(Step):
 
     def measure(self, image: Image, results: Mapping[str, Earlier], tiles: Tiles) -> Result:
         """Find one threshold for all the tissue, then count the pixels above it in each region."""
+        if self._is_idle(image.info):
+            return Result()
         info, channel = image.info, self._channel(image.info)
         plane = dab.dab_density(image, tiles) if channel is None else image.channel(channel)
         fit = self._fit(image, plane, tiles) if self.threshold == "auto" else Fit(self.threshold)
@@ -81,6 +87,9 @@ class PositiveArea(Step):
             fitted=fit._asdict() | ({"threshold": None} if isnan(fit.threshold) else {}),
         )
 
+    def _is_idle(self, info: ImageInfo) -> bool:
+        return self.optional and self.channel is None and not _vessel_channels(info)
+
     def _channel(self, info: ImageInfo) -> int | None:
         """Return the marker's channel, or None for the DAB of a colour image."""
         names = [name.casefold() for name in info.channel_names]
@@ -88,9 +97,8 @@ class PositiveArea(Step):
         if self.channel is not None:
             is_dab = str(self.channel).casefold() == "dab" and "dab" not in names and is_colour
             return None if is_dab else info.channel_index(self.channel)
-        for pattern in _VESSEL_MARKERS:
-            if found := [index for index, name in enumerate(names) if re.search(pattern, name)]:
-                return found[0]
+        if vessels := _vessel_channels(info):
+            return vessels[0]
         if is_colour and info.modality != "fluorescence":
             return None
         if "dab" in names or (len(names) == 1 and info.modality != "brightfield"):
@@ -113,6 +121,16 @@ class PositiveArea(Step):
         if channel is None:
             return fit._replace(threshold=min(max(fit.threshold, dab.FAINTEST), dab.SUREST))
         return fit
+
+
+def _vessel_channels(info: ImageInfo) -> list[int]:
+    names = [*enumerate(info.channel_names)]
+    return [
+        i
+        for marker in _VESSEL_MARKERS
+        for i, name in names
+        if re.search(marker, name, re.IGNORECASE)
+    ]
 
 
 def _positive(fit: Fit, plane: Array, zones: Array) -> Array:

@@ -39,7 +39,7 @@ def build_library(
     infos = [image.info for image in images.values()]
     table = _bands(infos, exposures, bands_per_cube)
     times = {
-        dye: table["exposure"].to_numpy() if "exposure" in table else image.info.exposures_ms
+        dye: np.asarray(table.get("exposure", image.info.exposures_ms))
         for dye, image in images.items()
     }
     rates = {}

@@ -97,7 +97,9 @@ def _role(heading: str) -> str | None:
 
 def _has_a_row_per_dye(sheet: Sheet) -> bool:
     first, *others = sheet.columns
-    are_bands = others and all(re.fullmatch(r"(band)?[ _]?[\d.]+( ?nm)?", h, re.I) for h in others)
+    are_bands = others and all(
+        re.fullmatch(r"(band)?[ _]?[\d.]+( ?nm)?", h, re.IGNORECASE) for h in others
+    )
     is_named = sheet.find(*_NAME_HEADINGS) == first and not sheet.has_numbers(first)
     return (is_named or bool(are_bands)) and len(others) > len(sheet)
 

@@ -80,6 +80,7 @@ class Unmix(Step):
         description="Whether errors are least in `counts`, or in `rates`: counts divided by "
         "exposure, which magnifies the noise of short exposures.",
     )
+    optional: bool = Field(False, description="Without a library, do nothing instead of failing.")
 
     @field_validator("exposures", mode="before")
     @classmethod
@@ -89,6 +90,8 @@ class Unmix(Step):
     def check(self, info: ImageInfo) -> None:
         """Refuse a library that is missing, does not fit the image, or has no unique answer."""
         super().check(info)
+        if self._is_idle:
+            return
         library = self._library(info)
         if len(library.dyes) > MOST_DYES:
             raise InputError(f"{library.name} has more than {MOST_DYES} dyes. Leave some out.")
@@ -98,6 +101,8 @@ class Unmix(Step):
 
     def files(self, info: ImageInfo) -> Sequence[Path]:
         """List the library."""
+        if self._is_idle:
+            return []
         if self.library is None:
             raise InputError(
                 f"Set {self.name}.library to a table of spectra, with a row for each of "
@@ -105,8 +110,10 @@ class Unmix(Step):
             )
         return [Path(str(expand_home(self.library)).replace("{image}", info.name))]
 
-    def derives(self, info: ImageInfo) -> ImageInfo:
+    def derives(self, info: ImageInfo) -> ImageInfo | None:
         """Describe the unmixed image: a float32 channel for each dye, on the same grid."""
+        if self._is_idle:
+            return None
         channels = tuple(Channel(name=name) for name in self._names(self._library(info)))
         shape = info.shape._replace(c=len(channels))
         changes = {"shape": shape, "channels": channels, "dtype": "float32", "rgb": False}
@@ -114,6 +121,8 @@ class Unmix(Step):
 
     def measure(self, image: Image, results: Mapping[str, Earlier], tiles: Tiles) -> Result:
         """Return the amounts, and judge the library's fit where averaging has lowered the noise."""
+        if self._is_idle:
+            return Result()
         info = image.info
         library, model = self._library(info), self._model(info)
         bands, dyes = model.spectra.shape
@@ -131,6 +140,10 @@ class Unmix(Step):
             derived=tiles.map(model.amounts, image.channels(), dtype=np.float32, planes=dyes),
             fitted={"exposures": self._exposures(info, library)},
         )
+
+    @property
+    def _is_idle(self) -> bool:
+        return self.optional and self.library is None
 
     def _library(self, info: ImageInfo) -> Library:
         library = read_library(*self.files(info))
