@@ -20,6 +20,7 @@ from tqdist.cli.simulate_fish import simulate_fish
 from tqdist.cli.simulate_foci import simulate_foci
 from tqdist.cli.simulate_multiplex import simulate_multiplex
 from tqdist.cli.train import train_foci
+from tqdist.cli.train_cells import train_cells
 from tqdist.cli.train_nuclei import train_nuclei
 from tqdist.cli.trying import try_
 from tqdist.errors import BusyError, InputError, NotFoundError, RequestError, TqdistError
@@ -56,6 +57,7 @@ simulate.command("multiplex")(simulate_multiplex)
 app.add_typer(simulate, name="simulate")
 
 train = typer.Typer(no_args_is_help=True, help="Teach a step from marked images.")
+train.command("cells")(train_cells)
 train.command("foci")(train_foci)
 train.command("nuclei")(train_nuclei)
 app.add_typer(train, name="train")
