@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import tqdist
-from tests.labs import Left
+from tests.labs import Bright, Left, write_section
 from tests.results.studies import Given, density, store_of
 from tqdist.report.compare import compare
 from tqdist.report.compare.statistics import adjusted
@@ -133,6 +133,40 @@ def test_a_subjects_images_pool_by_count_and_area_across_stores(tmp_path):
     assert by_store.subjects["value"].tolist() == pytest.approx([1, 53 / 6])
     with pytest.raises(tqdist.InputError, match="in both x and y"):
         compare(stores, "given", sheet.drop(columns="stack"))
+
+
+def test_subjects_with_equal_densities_tie(tmp_path):
+    counts = {"a1": 1, "a2": 6, "b1": 3, "b2": 4, "c1": 2, "c2": 5, "d1": 0, "d2": 7}
+    stack = store_of(tmp_path / "a.zarr", {k: [density(n, 3e5)] for k, n in counts.items()})
+    sheet = pd.DataFrame(
+        {"image": list(counts), "mouse": list("aabbccdd"), "group": list("xxxxyyyy")}
+    )
+    assert compare(stack, "given", sheet).subjects["value"].nunique() == 1
+
+
+def test_distances_pool_by_cells_and_are_tested_once_whatever_the_radius(tmp_path):
+    def rows(count, distance_um):
+        pair = {"phenotype": "T", "neighbour": "B", "count": count, "mean_distance_um": distance_um}
+        return [{**pair, "radius_um": radius, "mean_neighbours": radius} for radius in (10, 25)]
+
+    stack = store_of(tmp_path / "a.zarr", {"1": rows(1, 50), "2": rows(9, 10), "3": rows(4, 7)})
+    sheet = pd.DataFrame({"image": [1, 2, 3], "patient": list("ppq"), "group": list("aab")})
+    assert compare(stack, "given", sheet).subjects["value"].tolist() == pytest.approx([14, 7])
+    tests = compare(stack, "given", sheet, measures="mean_neighbours").tests
+    assert tests["radius_um"].tolist() == ["10 µm", "25 µm"]
+
+
+def test_a_model_is_known_by_its_content_and_not_its_path(tmp_path):
+    stores = []
+    for name, threshold in (("x", "990"), ("y", "990"), ("z", "900")):
+        (tmp_path / f"{name}.txt").write_text(threshold)
+        write_section(scan := tmp_path / f"{name}.ome.tif", 0, (2, 20, 20))
+        recipe = [Bright(file=tmp_path / f"{name}.txt")]
+        stores.append(tqdist.run(recipe, scan, tmp_path / f"{name}.zarr", workers=1))
+    sheet = pd.DataFrame({"stack": list("xyz"), "group": list("abb")})
+    assert len(compare(stores, "bright", sheet[:2]).tests) == 1
+    with pytest.raises(tqdist.RequestError, match=r"bright\.file is .* in x but .* in z"):
+        compare(stores, "bright", sheet)
 
 
 def test_organs_are_tested_apart_or_their_pooling_is_noted(store):

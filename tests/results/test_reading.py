@@ -53,7 +53,7 @@ def test_a_filter_keeps_the_rows_that_pass(cells, where, labels):
 @pytest.mark.parametrize(
     ("where", "message"),
     [
-        ("lable > 1", "Did you mean 'label'"),
+        ("labl > 1", "Did you mean 'label'"),
         ("label > many", "'many' is not one"),
         ("label", "Compare label"),
         ("label >", "missing"),

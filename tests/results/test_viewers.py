@@ -126,6 +126,23 @@ def test_asap_gets_the_brightfield_and_the_projection_of_a_z_stack(tmp_path, cap
     np.testing.assert_array_equal(found, image.derived("brightfield").pixels())
 
 
+def test_regions_keep_their_drawn_outlines_where_they_overlap(tmp_path):
+    drawn = {"cortex": shapely.box(0, 0, 30, 30), "core": shapely.box(5.5, 5, 20, 20)}
+    features = [
+        geojson.Feature(geometry=shape, properties={"classification": {"name": name}})
+        for name, shape in drawn.items()
+    ]
+    (tmp_path / "s.geojson").write_text(geojson.dumps(geojson.FeatureCollection(features)))
+    write_spots(tmp_path / "s.ome.tif", 0, shape=(30, 30))
+    recipe = [{"regions": {"file": tmp_path / "s.geojson"}}]
+    image = tqdist.run(recipe, tmp_path / "s.ome.tif", tmp_path / "a.zarr", workers=1)["s"]
+    found = features_in(export_image(image, "qupath", tmp_path / "out")[0])
+    assert [shape.equals(drawn[each["classification"]["name"]]) for shape, each in found] == [
+        True
+    ] * 2
+    assert len({tuple(each["classification"]["color"]) for _, each in found}) == 2
+
+
 def test_a_mask_is_an_annotation_at_full_resolution(tmp_path):
     write_spots(tmp_path / "s.ome.tif", 0, shape=(301, 271))
     image = tqdist.run([Left(share=1)], tmp_path / "s.ome.tif", tmp_path / "a.zarr")["s"]

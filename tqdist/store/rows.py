@@ -88,8 +88,8 @@ class Rows:
 
     def _columns(self, file: pq.ParquetFile, index: int, part: Part, names: list[str]) -> pa.Table:
         """Read one piece. A column that only other images have comes back empty."""
-        held = [name for name in names if name in file.schema_arrow.names]
-        piece = file.read_row_group(index, held, use_threads=False)
+        held = set(names).intersection(file.schema_arrow.names)
+        piece = file.read_row_group(index, sorted(held), use_threads=False)
         length = file.metadata.row_group(index).num_rows
         schema = pa.schema(map(self._whole.field, names), self._whole.metadata)
         columns = [

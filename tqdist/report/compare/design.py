@@ -82,6 +82,6 @@ class Design(Frozen):
 
 _OTHER_NAMES = {
     **dict.fromkeys(("mannwhitney", "mannwhitneyu"), "mann-whitney"),
-    **dict.fromkeys(("t-test", "ttest", "student"), "t"),
+    **dict.fromkeys(("t-test", "student"), "t"),
     "fdr": "bh",
 }

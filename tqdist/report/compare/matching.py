@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from difflib import get_close_matches
+from functools import cache
 from typing import NamedTuple
 from unicodedata import normalize
 
@@ -48,17 +49,16 @@ def match(samples: Samples, images: Sequence[Found]) -> tuple[dict[Found, int], 
     by_name = _Index((each.image, each) for each in images)
     by_alias = _Index((alias, each) for each in images for alias in each.aliases)
     by_stack = _Index((tail, each) for each in images for tail in _tails(each.stack))
+    stacks_called = cache(lambda typed: {each.stack for each in by_stack[_stack_name(typed)]})
     matched: dict[Found, int] = {}
     strays = {}
     rows = zip(samples.words(samples.name), samples.words(samples.stack), strict=True)
     for index, (name, stack) in enumerate(rows):
-        inside = by_stack[_stack_name(stack)] if stack else None
-        found = by_name[name] or by_alias[name] if name else inside or []
-        if name and inside is not None:
-            stacks = {each.stack for each in inside}
-            found = [each for each in found if each.stack in stacks]
-        elif name and not found:
-            found = by_stack[_stack_name(name)]
+        found = by_name[name] or by_alias[name] if name else []
+        if name and stack:
+            found = [each for each in found if each.stack in stacks_called(stack)]
+        elif not found and (name or stack):
+            found = by_stack[_stack_name(name or stack)]
         _require_one_stack(samples, index, name or stack, found)
         for each in found:
             _require_same(samples, matched.setdefault(each, index), index, each.image)

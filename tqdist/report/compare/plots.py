@@ -31,6 +31,7 @@ def comparison_figure(comparison: "Comparison") -> Figure:
     tests = dict(list(comparison.tests.groupby(comparison.labels, sort=False)))
     design, columns = comparison.design, min(outcomes.ngroups, 4)
     groups = [] if design.against else list(comparison.subjects["group"].unique())
+    word = "p" if len(comparison.tests) == 1 or design.correction == "none" else "adjusted p"
     rows = ceil(outcomes.ngroups / columns)
     # Without this, the text between two dollar signs in a name would be set as a formula.
     with rc_context({"text.parse_math": False, "font.size": 9}):
@@ -49,7 +50,9 @@ def comparison_figure(comparison: "Comparison") -> Figure:
                 is_binary = tests[label]["effect"].iloc[0] == "odds ratio"
                 _groups(axes, wide.reindex(columns=groups), design.is_paired, is_binary)
             heading = fill(", ".join(filter(None, named.values())), 44)
-            axes.set_title("\n".join(filter(None, [heading, *_captions(tests[label])])), size=9)
+            axes.set_title(
+                "\n".join(filter(None, [heading, *_captions(tests[label], word)])), size=9
+            )
     return figure
 
 
@@ -63,8 +66,15 @@ def _groups(axes: Axes, wide: pd.DataFrame, is_paired: bool, is_binary: bool) ->
             axes.bar_label(axes.bar(place, values.mean(), 0.6, color=color), [f"{values.sum():g}"])
             axes.set_ylim(0, 1.1)
         elif len(values):
-            style = {"whis": (0, 100), "widths": 0.55, "medianprops": {"color": "black"}}
-            axes.boxplot(values, positions=[place], showcaps=False, manage_ticks=False, **style)  # type: ignore[arg-type]
+            axes.boxplot(
+                values,
+                whis=(0, 100),  # codespell:ignore whis
+                positions=[place],
+                widths=0.55,
+                medianprops={"color": "black"},
+                showcaps=False,
+                manage_ticks=False,
+            )
             spread = (np.arange(len(values)) * 0.618 % 1 - 0.5) * 0.35 * (not is_paired)
             axes.scatter(place + spread, values, s=22, color=color, zorder=3)
     names = [f"{fill(group, 14)}\nn = {wide[group].count()}" for group in wide]
@@ -74,12 +84,11 @@ def _groups(axes: Axes, wide: pd.DataFrame, is_paired: bool, is_binary: bool) ->
     axes.set_xlim(-0.6, len(names) - 0.4)
 
 
-def _captions(tests: pd.DataFrame) -> list[str]:
+def _captions(tests: pd.DataFrame, word: str) -> list[str]:
     lines = []
     for row in tests.head(1 if len(tests) > MOST_CAPTION_LINES else len(tests)).itertuples():
         is_pair = len(tests) > 1 and row.group_a != EVERY_GROUP
         name = f"{row.group_a} vs {row.group_b}" if is_pair else row.test
-        word = "p" if row.p_adjusted == row.p_value else "adjusted p"
         rho = f"rho = {row.effect_size:.2f}, " if row.effect == "rho" else ""
         result = row.note if isnan(row.p_value) else f"{rho}{word} = {row.p_adjusted:.2g}"
         lines.append(f"{name}: {result}")

@@ -11,6 +11,8 @@ from tqdist.errors import RequestError, suggest
 KEYS = ("region", "phenotype", "neighbour", "marker", "probe", "channel", "spots")
 """Text columns that tell an image's rows apart."""
 
+ROUNDING = 1e-13
+
 MAIN_MEASURES = (
     r".+_per_(mm|cm|um)2",
     r"copy_number|coverage|(removed|blurred|positive)_fraction",
@@ -91,9 +93,16 @@ def pooled(table: pd.DataFrame, measure: str, units: Sequence[str], pool: str) -
     grouped = values.groupby(by, sort=False)
     if pool == "auto" and (weight := weight_of(measure, table)):
         weights = table[weight].astype(float).where(values.notna(), 0.0)
-        # Shares, so that a subject's only image keeps its value exactly and ties stay ties.
+        # Shares, so that a subject's only image keeps its value exactly.
         shares = weights / weights.groupby(by, sort=False).transform("sum")
         value = (values * shares).groupby(by, sort=False).sum(min_count=1)
     else:
         value = grouped.agg("mean" if pool == "auto" else pool).where(grouped.count() > 0)
-    return pd.DataFrame({"value": value, "images": grouped.count()}).reset_index()
+    return pd.DataFrame({"value": with_ties(value), "images": grouped.count()}).reset_index()
+
+
+def with_ties(values: pd.Series) -> pd.Series:
+    """Make equal the values that only rounding tells apart, since rank tests would rank them."""
+    rising = values.dropna().sort_values()
+    is_new = ~(rising.diff() <= ROUNDING * rising.abs())
+    return rising.where(is_new).ffill().reindex(values.index)

@@ -128,7 +128,8 @@ def outcome_of(method: Method, groups: Sequence[Array]) -> tuple[Outcome, str]:
     # Without any spread, a t or an F is infinite and its p-value of zero means nothing.
     if isnan(outcome.p_value) or (method.least > 1 and isinf(outcome.statistic)):
         return Outcome(), "the values do not vary"
-    return outcome, ""
+    is_rough = method is SPEARMAN and len(groups[0]) < 10
+    return outcome, "the p-value is rough with under 10 subjects" * is_rough
 
 
 def adjusted(p_values: Array, correction: str) -> Array:

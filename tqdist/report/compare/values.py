@@ -9,7 +9,13 @@ import pandas as pd
 
 from tqdist.errors import InputError, RequestError, suggest
 from tqdist.report.compare.design import Design
-from tqdist.report.compare.pooling import main_measures, numeric_columns, pooled, repeated_over
+from tqdist.report.compare.pooling import (
+    main_measures,
+    numeric_columns,
+    pooled,
+    repeated_over,
+    with_ties,
+)
 from tqdist.report.compare.study import Study
 
 
@@ -114,6 +120,6 @@ def _divided(top: pd.DataFrame, bottom: pd.DataFrame, column: str) -> pd.DataFra
     """Divide each subject's pooled values, naming the quotient in the column where they differ."""
     shared = [name for name in top if name in bottom and name not in (column, "value", "images")]
     both = top.merge(bottom, on=shared, suffixes=("", " below"))
-    both["value"] /= both["value below"].replace(0, np.nan)
+    both["value"] = with_ties(both["value"] / both["value below"].replace(0, np.nan))
     both[column] = both[column] + "/" + both[f"{column} below"]
     return both.drop(columns=[f"{name} below" for name in (column, "value", "images")])

@@ -3,67 +3,66 @@
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 from xml.sax.saxutils import quoteattr
 
 import shapely
 
-from tqdist.report.viewers.layers import Layer, color_of
+from tqdist.report.viewers.layers import Color, Layer, color_of
 
+NO_GROUP = "None"
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f]")
+
+
+class _Group(NamedTuple):
+    name: str
+    parent: str
+    color: Color
 
 
 def write_xml(layers: Sequence[Layer], path: Path) -> None:
     """Write every layer's objects, in a group for each class, under a group for each layer."""
-    parents: dict[str, str] = {}
+    groups = {each.name: _Group(each.name, NO_GROUP, color_of(each.name)) for each in layers}
     with path.open("w", encoding="utf-8") as file:
         file.write('<?xml version="1.0" encoding="UTF-8"?>\n<ASAP_Annotations>\n<Annotations>\n')
         for layer in layers:
-            parents[layer.name] = "None"
-            for name, group, shape in _shapes(layer, parents):
-                file.write(_annotation(name, group, shape))
+            file.writelines(_annotations(layer, groups))
         file.write("</Annotations>\n<AnnotationGroups>\n")
-        for group, parent in parents.items():
-            attributes = f"Name={_quoted(group)} PartOfGroup={_quoted(parent)} {_color(group)}"
-            file.write(f"<Group {attributes}><Attributes/></Group>\n")
+        for group in groups.values():
+            file.write(f"<Group {_attributes(*group)}><Attributes/></Group>\n")
         file.write("</AnnotationGroups>\n</ASAP_Annotations>\n")
 
 
-def _shapes(layer: Layer, parents: dict[str, str]) -> Iterator[tuple[str, str, shapely.Geometry]]:
-    """Yield the name, group and shape of each dot and ring, noting each group's parent."""
+def _annotations(layer: Layer, groups: dict[str, _Group]) -> Iterator[str]:
+    """Yield each dot and ring, adding to the groups as it goes."""
 
-    def group_of(name: str) -> str:
-        # ASAP knows a group by its name alone, and `None` stands for no group.
-        is_taken = name == "None" or (
-            name != layer.name and parents.get(name, layer.name) != layer.name
-        )
-        group = f"{layer.name} {name}" if is_taken else name
-        parents.setdefault(group, layer.name)
-        return group
+    def group_of(name: str, color: Color) -> _Group:
+        # ASAP knows a group by its name alone, so two layers cannot share one.
+        is_taken = name in groups and layer.name not in (name, groups[name].parent)
+        name = f"{layer.name} {name}" if is_taken or name == NO_GROUP else name
+        return groups.setdefault(name, _Group(name, layer.name, color))
 
-    for rows, shapes, classes in layer.drawn():
+    for rows, shapes, classes, colors in layer.drawn():
         labels = rows["label"] if "label" in rows else rows.index + 1
         for label, shape, kind in zip(labels, shapes, classes, strict=True):
-            name = f"{layer.name} {label}"
+            name, color = f"{layer.name} {label}", colors[kind]
             for part in getattr(shape, "geoms", [shape]):
-                yield name, group_of(kind), getattr(part, "exterior", part)
+                yield _annotation(name, group_of(kind, color), getattr(part, "exterior", part))
                 for hole in getattr(part, "interiors", ()):
-                    yield name, group_of(f"{kind} holes"), hole
+                    yield _annotation(name, group_of(f"{kind} holes", color), hole)
 
 
-def _annotation(name: str, group: str, shape: shapely.Geometry) -> str:
+def _annotation(name: str, group: _Group, shape: shapely.Geometry) -> str:
     corners = shapely.get_coordinates(shape).tolist()
     kind, corners = ("Dot", corners) if len(corners) == 1 else ("Polygon", corners[:-1])
     points = "".join(
         f'<Coordinate Order="{order}" X="{x:.10g}" Y="{y:.10g}"/>'
         for order, (x, y) in enumerate(corners)
     )
-    attributes = f'Name={_quoted(name)} Type="{kind}" PartOfGroup={_quoted(group)} {_color(group)}'
+    attributes = f'{_attributes(name, group.name, group.color)} Type="{kind}"'
     return f"<Annotation {attributes}><Coordinates>{points}</Coordinates></Annotation>\n"
 
 
-def _quoted(text: str) -> str:
-    return quoteattr(_NOT_IN_XML.sub("\ufffd", text))
-
-
-def _color(group: str) -> str:
-    return f'Color="#{bytes(color_of(group)).hex().upper()}"'
+def _attributes(name: str, parent: str, color: Color) -> str:
+    name, parent = (quoteattr(_NOT_IN_XML.sub("\ufffd", text)) for text in (name, parent))
+    return f'Name={name} PartOfGroup={parent} Color="#{bytes(color).hex().upper()}"'

@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from math import isnan
 from pathlib import Path
 
 from tqdist.errors import RequestError, suggest
@@ -84,6 +85,8 @@ def _tiffs(image: StoredImage, viewer: str, steps: list[str]) -> Planned:
         (".ome.tif", write_ome_tiff) if viewer == "qupath" else (".tif", write_tiled_tiff)
     )
     derived = [step for step in steps if step in image.derived_names]
+    if viewer == "asap" and isnan(image.info.pixel_area_um2):
+        logger.warning("%s has no pixel size, so ignore the lengths that ASAP shows.", image.name)
     if viewer == "asap" and not image.info.is_flat:
         logger.warning("ASAP shows flat images, so %s is left to what `project` made.", image.name)
     else:

@@ -21,6 +21,9 @@ CLASS_COLUMNS = ("phenotype", "marker", "probe", "class", "region")
 """The first of these that a table has gives its objects their classes."""
 OBJECTS_AT_ONCE = 2**14
 
+Color = tuple[int, int, int]
+"""Red, green and blue, from 0 to 255."""
+
 logger = logging.getLogger(__name__)
 
 
@@ -31,6 +34,8 @@ class Drawn(NamedTuple):
     shapes: Array
     """In x and y at full resolution, from the image's corner: the first pixel's centre is 0.5."""
     classes: list[str]
+    colors: dict[str, Color]
+    """By class. Images with the same classes give them the same colours."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +48,8 @@ class Layer:
     @property
     def is_area(self) -> bool:
         """Whether these are parts of the tissue, rather than things found in it."""
-        return self._result.mask_level is not None or self._result.kind == "regions"
+        is_tissue = self._result.mask_level is not None or self.name.endswith(".tissue")
+        return is_tissue or self._result.kind == "regions"
 
     @property
     def _result(self) -> ResultRecord:
@@ -53,9 +59,15 @@ class Layer:
         """Yield every object: as its label's outline, or else as its box or its point."""
         has_table = self.name in self.image.table_names
         table = self.image.objects(self.name) if has_table else pd.DataFrame({"label": []})
+        names = sorted({self.name, *self._classes(table)})
+        colors = {name: color_of(self.name, index) for index, name in enumerate(names)}
+        for rows, shapes in self._shaped(table, has_table):
+            yield Drawn(rows, shapes, self._classes(rows), colors)
+
+    def _shaped(self, table: pd.DataFrame, has_table: bool) -> Iterator[tuple[pd.DataFrame, Array]]:
         if "outline" in table:  # Regions keep their shapes as drawn, even where they overlap.
             shapes = anticlockwise(shapely.from_wkt(table.pop("outline").to_numpy(object)))
-            yield self._classified(table, shapes)
+            yield table, shapes
             return
         by_label = pd.Index(table.get("label", []))
         is_left = np.ones(len(table), bool)
@@ -64,20 +76,21 @@ class Layer:
                 found = by_label.get_indexer_for(ids)
                 found = found[found >= 0]
                 is_left[found], rows = False, table.iloc[found]
-                yield self._classified(rows, shapes[np.searchsorted(ids, rows["label"])])
+                yield rows, shapes[np.searchsorted(ids, rows["label"])]
             else:
-                yield self._classified(pd.DataFrame({"label": ids}), shapes)
+                yield pd.DataFrame({"label": ids}), shapes
         left = np.flatnonzero(is_left) if {"y_px", "x_px"} <= set(table) else ()
         for start in range(0, len(left), OBJECTS_AT_ONCE):
             rows = table.iloc[left[start : start + OBJECTS_AT_ONCE]].dropna(subset=["y_px", "x_px"])
-            yield self._classified(rows, self._marks(rows))
+            yield rows, self._marks(rows)
 
     def _outlines(self) -> Iterator[tuple[Array, Array]]:
         if (found := self._labels()) is None:
             return
         labels, factor = found
         corner = (self.image.info.shape.x, self.image.info.shape.y)
-        trace = outlines if self._result.tables else fragments
+        is_mask = labels.dtype.itemsize == 1 and not self.is_area
+        trace = fragments if is_mask and self.name not in self.image.table_names else outlines
         for ids, shapes in trace(labels):
             yield ids, shapely.transform(shapes, lambda xy: np.minimum(xy * factor, corner))
 
@@ -97,15 +110,13 @@ class Layer:
             return np.asarray(shapely.box(x0, y0, x1, y1))
         return np.asarray(shapely.points(rows[["x_px", "y_px"]].to_numpy(float) + 0.5))
 
-    def _classified(self, rows: pd.DataFrame, shapes: Array) -> Drawn:
+    def _classes(self, rows: pd.DataFrame) -> list[str]:
         columns = CLASS_COLUMNS if self.is_area else CLASS_COLUMNS[:-1]
         if column := next((each for each in columns if each in rows), None):
-            classes = rows[column].astype("string").fillna("").replace("", self.name).tolist()
-        elif "autofluorescent" in rows:
-            classes = np.where(rows["autofluorescent"], "autofluorescent", "signal").tolist()
-        else:
-            classes = [self.name] * len(rows)
-        return Drawn(rows, shapes, classes)
+            return list(rows[column].astype("string").fillna("").replace("", self.name).tolist())
+        if "autofluorescent" in rows:
+            return ["autofluorescent" if each else "signal" for each in rows["autofluorescent"]]
+        return [self.name] * len(rows)
 
 
 def layers_of(image: StoredImage, step: str) -> list[Layer]:
@@ -115,8 +126,7 @@ def layers_of(image: StoredImage, step: str) -> list[Layer]:
     return [Layer(image, name) for name in dict.fromkeys(names)]
 
 
-def color_of(name: str) -> tuple[int, int, int]:
-    """Return a class's colour as 8-bit red, green and blue. It is the same in every image."""
-    # Steps of the golden ratio part the hues of names whose checksums are close.
-    red, green, blue = hsv_to_rgb(crc32(name.encode()) * 0.6180339887 % 1, 0.85, 255)
+def color_of(layer: str, index: int = 0) -> Color:
+    """Return the colour of one of a layer's classes. Steps of the golden ratio keep hues apart."""
+    red, green, blue = hsv_to_rgb((crc32(layer.encode()) + index) * 0.6180339887 % 1, 0.85, 255)
     return round(red), round(green), round(blue)

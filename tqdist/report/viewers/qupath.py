@@ -2,13 +2,12 @@
 
 import json
 from collections.abc import Iterator
-from functools import cache
 from math import isfinite
 from pathlib import Path
 
 import shapely
 
-from tqdist.report.viewers.layers import Layer, color_of
+from tqdist.report.viewers.layers import Layer
 
 
 def write_geojson(layer: Layer, path: Path) -> None:
@@ -21,8 +20,8 @@ def write_geojson(layer: Layer, path: Path) -> None:
 
 
 def _features(layer: Layer) -> Iterator[str]:
-    kind, color = "annotation" if layer.is_area else "detection", cache(color_of)
-    for rows, shapes, classes in layer.drawn():
+    kind = "annotation" if layer.is_area else "detection"
+    for rows, shapes, classes, colors in layer.drawn():
         numbers = rows.select_dtypes(["number", "bool"]).astype(float)
         words = rows.drop(columns=[*numbers, "image"], errors="ignore")
         names, keys = list(numbers), list(words)
@@ -31,7 +30,7 @@ def _features(layer: Layer) -> Iterator[str]:
         for geometry, name, values, texts in zip(geometries, classes, *cells, strict=True):
             properties = {
                 "objectType": kind,
-                "classification": {"name": name, "color": color(name)},
+                "classification": {"name": name, "color": colors[name]},
                 # JSON has no NaN.
                 "measurements": {k: v for k, v in zip(names, values, strict=True) if isfinite(v)},
             }

@@ -55,7 +55,7 @@ def write_tiled_tiff(image: Image, path: Path) -> None:
                 compression="deflate",  # ASAP refuses the same codec under Adobe's number.
                 subfiletype=int(level > 0),
                 metadata=None,
-                extratags=[] if _is_colour(info) else _range_tags(image, dtype),
+                extratags=[] if level or _is_colour(info) else _range_tags(image, dtype),
                 **_options(info, level, dtype),
             )
 
@@ -106,7 +106,10 @@ def _ome(info: ImageInfo, samples: int) -> dict[str, Any]:
 
 def _range_tags(image: Image, dtype: np.dtype[Any]) -> list[tuple[int, str, int, Any, bool]]:
     """Return each channel's least and greatest value. Without them ASAP shows 0 to 255."""
-    coarse = image.channels(level=image.info.level_count - 1)
-    planes = np.nan_to_num(coarse.read(Window.covering(coarse.shape))).astype(dtype)
-    ends = {340: planes.min(axis=(1, 2)), 341: planes.max(axis=(1, 2))}
-    return [(tag, dtype.char, len(each), each.tolist(), False) for tag, each in ends.items()]
+    ends: dict[int, list[float]] = {340: [], 341: []}
+    for channel in range(image.info.shape.c):
+        overview = image.channel(channel, level=image.info.overview_level)
+        plane = np.nan_to_num(overview.read(Window.covering(overview.shape)).astype(dtype))
+        ends[340].append(plane.min().item())
+        ends[341].append(plane.max().item())
+    return [(tag, dtype.char, len(each), each, False) for tag, each in ends.items()]
