@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from tqdist.errors import InputError
+from tqdist.location import expand_home
 from tqdist.raster import Array, Window
 from tqdist.steps.networks.card import Card
 from tqdist.steps.networks.sessions import digest_of, session_of
@@ -50,7 +51,7 @@ class Network:
     @classmethod
     def open(cls, path: Path, *, inputs: int, outputs: int) -> Self:
         """Open a model, or raise InputError if it does not take and give so many channels."""
-        path = path.expanduser().absolute()
+        path = expand_home(path).absolute()
         digest = digest_of(path)
         metadata = session_of(path, digest).get_modelmeta().custom_metadata_map
         try:

@@ -17,7 +17,7 @@ Sampler = Callable[[np.random.Generator], tuple[Array, Array]]
 Loss = Callable[[Tensor, Tensor], Tensor]
 """Turns a batch's logits and targets into one number."""
 
-WARM_SHARE, COOL_SHARE = 0.04, 0.6
+WARM_SHARE = 0.04
 WEIGHT_DECAY = 0.02
 LOG_EVERY_S = 10
 
@@ -31,11 +31,16 @@ class Schedule(NamedTuple):
     rate: float = 3e-3
     batch: int = 8
     seed: int = 0
+    warm_steps: int | None = None
+    """How long the rate rises. By default, for 4% of the steps."""
+    cool_share: float = 0.6
+    """The share of the steps over which it falls."""
 
     def share(self, step: int) -> float:
         """Return the share of the rate at a step: it rises, holds, and falls to nothing."""
         done = (step + 0.5) / self.steps
-        return min(done / WARM_SHARE, 1, (1 - done) / COOL_SHARE)
+        warmth = (step + 0.5) / self.warm_steps if self.warm_steps else done / WARM_SHARE
+        return min(warmth, 1, (1 - done) / self.cool_share)
 
 
 def fit(unet: UNet, sample: Sampler, loss: Loss, schedule: Schedule) -> list[float]:
