@@ -6,6 +6,7 @@ from functools import partial
 from math import nan
 from typing import Any
 
+import cv2
 import numpy as np
 
 from tqdist.raster import Array, Raster
@@ -13,6 +14,8 @@ from tqdist.tiles.graph import Tile
 from tqdist.tiles.operations import Tiles
 
 BINS = 2**16
+_CACHED_VALUES = 2**16
+_EXACT_IN_FLOAT32 = 2**24
 
 
 @dataclass(frozen=True)
@@ -111,11 +114,25 @@ def _counted(tile: Tile, pixels: Array) -> list[Array]:
     inside = tile.inside()
     planes = pixels.reshape(-1, *inside.shape)
     values = [plane.ravel() if inside.all() else plane[inside] for plane in planes]
-    return [each[np.isfinite(each)] for each in values] if pixels.dtype.kind == "f" else values
+    return list(map(_finite, values)) if pixels.dtype.kind == "f" else values
+
+
+def _finite(values: Array) -> Array:
+    finite = np.isfinite(values)
+    return values if finite.all() else values[finite]
+
+
+def _parts(length: int, step: int) -> list[slice]:
+    return [slice(start, start + step) for start in range(0, length, step)]
 
 
 def _tally(bins: Array) -> tuple[Array, Array]:
-    counts = np.bincount(bins)
+    """Return the occupied bins and their counts, from unsigned values of 8 or 16 bits."""
+    bins, size = bins.view(f"u{bins.itemsize}"), 256**bins.itemsize
+    counts = np.zeros(size, np.int64)
+    # OpenCV counts six times faster than NumPy, but answers in float32.
+    for part in _parts(len(bins), _EXACT_IN_FLOAT32):
+        counts += cv2.calcHist([bins[None, part]], [0], None, [size], [0, size]).astype(int).ravel()
     return np.flatnonzero(counts), counts[counts > 0]
 
 
@@ -135,15 +152,22 @@ def _count_bins(starts: Array, steps: Array, tile: Tile, pixels: Array) -> list[
     planes = _counted(tile, pixels)
     if pixels.dtype.kind in "bu" and pixels.dtype.itemsize <= 2:
         return [_tally(values) for values in planes]
-    return [
-        _tally(np.ceil((values - start) / step).clip(0, BINS - 1).astype(np.intp))
-        for values, start, step in zip(planes, starts, steps, strict=True)
-    ]
+    return [_tally(_binned(*each)) for each in zip(planes, starts, steps, strict=True)]
+
+
+def _binned(values: Array, start: np.float64, step: np.float64) -> Array:
+    bins = np.empty(len(values), np.uint16)
+    for part in _parts(len(values), _CACHED_VALUES):
+        bins[part] = np.ceil((values[part] - start) / step).clip(0, BINS - 1)
+    return bins
 
 
 def _count_digits(prefixes: Sequence[int], shift: int, tile: Tile, pixels: Array) -> list[Any]:
     (values,) = _counted(tile, pixels)
-    keys = _to_keys(values) >> shift
+    keys = _to_keys(values)
+    if keys.itemsize == 2:  # One digit, and so one prefix.
+        return [_tally(keys)]
+    keys = keys >> shift
     leads, digits = keys >> 16, keys.astype(np.uint16)
     return [_tally(digits[leads == prefix]) for prefix in prefixes]
 

@@ -10,6 +10,8 @@ from tqdist.raster import Array, Raster, Window
 from tqdist.tiles.graph import Mapped, Tile
 from tqdist.tiles.operations import Tiles
 
+_STRIP_ROWS = 16
+
 
 class Lookup(NamedTuple):
     """One tile's ids, ascending, and what each becomes. Any other id becomes 0."""
@@ -17,15 +19,22 @@ class Lookup(NamedTuple):
     old: Array
     new: Array
 
-    def apply(self, ids: Array) -> Array:
-        """Return the new value of every pixel."""
+    def apply(self, ids: Array, out: Array) -> None:
+        """Write the new value of every pixel to `out`, which holds zeros."""
         highest = int(ids.max(initial=self.old[-1]))
         if highest <= ids.size:
             dense = np.zeros(highest + 1, self.new.dtype)
             dense[self.old] = self.new
-            return dense.take(ids)
-        at = np.searchsorted(self.old, ids).clip(max=len(self.old) - 1)
-        return np.asarray(np.where(self.old[at] == ids, self.new[at], 0), self.new.dtype)
+            # `take` widens its indices first, which costs least while they fit in the cache.
+            for y in range(0, len(ids), _STRIP_ROWS):
+                dense.take(ids[y : y + _STRIP_ROWS], out=out[y : y + _STRIP_ROWS], mode="wrap")
+            return
+        places = np.flatnonzero(ids != 0)
+        found = ids.ravel()[places]
+        starts = np.flatnonzero(np.diff(found, prepend=found.dtype.type(0)))
+        at = np.searchsorted(self.old, found[starts]).clip(max=len(self.old) - 1)
+        new = np.where(self.old[at] == found[starts], self.new[at], self.new.dtype.type(0))
+        out.put(places, new.repeat(np.diff(starts, append=len(found))))
 
 
 class Renumbered(Raster):
@@ -102,7 +111,7 @@ def _first_pixels(tile: Tile, labels: Array) -> tuple[Window, Array, Array, Arra
     """Return a tile's ids, ascending, and the image's y and x of the first pixel of each."""
     starts = labels != 0
     starts[:, 1:] &= labels[:, 1:] != labels[:, :-1]
-    ys, xs = np.nonzero(starts)
+    ys, xs = np.divmod(np.flatnonzero(starts), starts.shape[1])
     ids, first = np.unique(labels[ys, xs], return_index=True)
     return tile.core, ids, ys[first] + tile.core.y0, xs[first] + tile.core.x0
 
@@ -114,5 +123,5 @@ def _look_up(
 ) -> Array:
     pixels = np.zeros(shape, dtype)
     for place, read, lookup in parts:
-        pixels[place] = lookup.apply(read())
+        lookup.apply(read(), pixels[place])
     return pixels

@@ -34,6 +34,13 @@ def test_the_threshold_is_niblacks_over_a_disc(sigma_px, radius_px):
     assert (found != reference.niblack(plane, sigma_px, radius_px)).sum() <= 3  # Rounded ties.
 
 
+def test_the_threshold_holds_across_strips_and_beside_very_bright_pixels():
+    plane = noise((70, 560)).astype(np.uint32)
+    plane[20:60, 530:] += 1_000_000  # The disc's sum no longer fits 32 bits.
+    found = foreground(plane, scale=SCALE, sigma_px=1, radius_px=15)
+    assert (found != reference.niblack(plane, 1, 15)).sum() <= 10
+
+
 def test_flat_regions_hold_no_foreground_and_tiles_leave_no_trace():
     plane = noise((71, 93)) / np.float32(3)
     plane[:, 40:] = 1234.567
@@ -52,6 +59,12 @@ def test_seeds_lie_at_the_ends_and_every_20_steps():
     line[1] = True
     assert rays.seeds(line)[:, 1].tolist() == [0, 20, 40, 59, 79, 99]
     np.testing.assert_array_equal(rays.seeds(bodies()), reference.seeds(bodies()))
+
+
+def test_bodies_thinned_side_by_side_keep_their_seeds():
+    mask = ndi.gaussian_filter(noise((90, 120)), 2.5) > 2080
+    found = rays.scattered_seeds(np.argwhere(mask), ndi.label(mask, reference.EIGHT)[0][mask])
+    assert sorted(found.tolist()) == reference.seeds(mask).tolist()
 
 
 @pytest.mark.parametrize("glow_px", [0, 12])

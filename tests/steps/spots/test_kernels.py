@@ -6,12 +6,14 @@ from scipy import ndimage as ndi
 
 from tqdist.raster import Enlarged, InMemory
 from tqdist.steps.shared import samples
-from tqdist.steps.shared.distances import depth_px, grow
+from tqdist.steps.shared.distances import depth_px, grow, grown_at
 from tqdist.steps.shared.filters import (
     blur,
     blur_reach_px,
     laplacian,
+    local_max,
     local_mean,
+    local_min,
     summits,
 )
 from tqdist.steps.spots.peaks import curvatures
@@ -35,6 +37,14 @@ def test_a_blur_is_the_same_to_the_bit_wherever_the_array_is_cut(seed, cut):
     plane = np.random.default_rng(seed).uniform(0, 6e4, (9, 101))
     kept = cut - blur_reach_px(2.2)
     np.testing.assert_array_equal(blur(plane[:, :cut], 2.2)[:, :kept], blur(plane, 2.2)[:, :kept])
+
+
+@pytest.mark.parametrize("radius_px", [24, 25, 57, 150])
+@pytest.mark.parametrize("shape", [(1, 1), (9, 200), (131, 70)])
+def test_the_extremes_of_large_squares_agree_with_scipy(shape, radius_px):
+    plane, side = np.random.default_rng(0).random(shape, np.float32), 2 * radius_px + 1
+    np.testing.assert_array_equal(local_min(plane, radius_px), ndi.minimum_filter(plane, side))
+    np.testing.assert_array_equal(local_max(plane, radius_px), ndi.maximum_filter(plane, side))
 
 
 def test_a_plateau_has_one_summit():
@@ -61,6 +71,8 @@ def test_distances_agree_with_scipy(seed, reach_px):
     np.testing.assert_allclose(depth_px(labels == 0, 6), nearest.clip(max=6), rtol=1e-6)
     grown = grow(labels, reach_px)
     np.testing.assert_array_equal(grown > 0, np.rint(nearest**2) <= reach_px**2)
+    ys, xs = np.indices(labels.shape).reshape(2, -1)
+    np.testing.assert_array_equal(grown_at(labels, reach_px, ys, xs), grown.ravel())
     for each in np.unique(grown[grown > 0]):
         own = ndi.distance_transform_edt(labels != each)
         np.testing.assert_array_equal(own[grown == each], nearest[grown == each])

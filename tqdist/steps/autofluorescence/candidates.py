@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from tqdist.steps.autofluorescence.niblack import Scale, foreground, foreground_
 from tqdist.tiles import Tiles
 from tqdist.tiles.histograms import quantiles
 from tqdist.tiles.labelling import label
+from tqdist.tiles.renumbering import relabel
 
 logger = logging.getLogger(__name__)
 
@@ -62,7 +63,8 @@ class Search:
 
     def candidates(self, tiles: Tiles, channels: Sequence[Channel]) -> Raster:
         """Return the objects that lie where most of the channels have one."""
-        shared = tiles.map(_in_most, *(channel.labels for channel in channels), dtype=bool)
+        masks = (relabel(tiles, each.labels, np.ones(each.count + 1, "u1")) for each in channels)
+        shared = tiles.map(_in_most, *masks, dtype=bool)
         return self._label(tiles, shared)[0]
 
     def _label(self, tiles: Tiles, mask: Raster) -> tuple[Raster, int]:
@@ -80,8 +82,5 @@ def majority(channel_count: int) -> int:
     return channel_count // 2 + 1
 
 
-def _in_most(*labels: Array) -> Array:
-    votes = np.zeros(labels[0].shape, np.uint8)
-    for each in labels:
-        votes += each != 0
-    return votes >= majority(len(labels))
+def _in_most(*masks: Array) -> Array:
+    return np.asarray(reduce(np.add, masks) >= majority(len(masks)))

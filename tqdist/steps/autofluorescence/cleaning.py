@@ -3,17 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from tqdist.raster import Array, Raster
+from tqdist.raster import Array, Raster, Window
 from tqdist.steps.autofluorescence import rays
 from tqdist.steps.autofluorescence.candidates import Channel
 from tqdist.steps.autofluorescence.niblack import Scale, blur, blur_reach_px
 from tqdist.tiles import Tile, Tiles
 from tqdist.tiles.points import Points
 from tqdist.tiles.renumbering import relabel
+
+IDS_AT_ONCE = 2**14
 
 
 @dataclass(frozen=True)
@@ -33,8 +36,8 @@ class Dilation:
         real = []
         for index, channel in enumerate(channels):
             flags = np.ones(channel.count + 1, bool)
-            for _, _, touched in surveys:
-                flags[touched[index]] = False
+            for survey in surveys:
+                flags[survey.touched[index]] = False
             real.append(relabel(tiles, channel.labels, flags))
         seeds = Points(_all_seeds(surveys), bodies.shape)
         per_channel = partial(tiles.map, dtype=np.uint8, planes=len(channels))
@@ -56,9 +59,9 @@ class Dilation:
         if terrain[0].max() < rays.BODY:
             return np.zeros_like(terrain)
         blurred = [blur(*each, self.sigma_px) for each in zip(pixels, scales, strict=True)]
-        also = [_total(blurred, scales)] if self.spares_all_channels else []
-        planes = zip(terrain, (np.stack([own, *also]) for own in blurred), strict=True)
-        return np.stack([rays.with_glow(*each, self.glow_px) for each in planes])
+        others = [_total(blurred, scales)] * len(scales) if self.spares_all_channels else blurred
+        planes = zip(terrain, blurred, others, strict=True)
+        return np.stack([rays.with_glow(*each, self.glow_px) for each in planes]).view(np.uint8)
 
 
 def cleaned(tiles: Tiles, pixels: Raster, removed: Raster, indices: Sequence[int]) -> Raster:
@@ -67,49 +70,48 @@ def cleaned(tiles: Tiles, pixels: Raster, removed: Raster, indices: Sequence[int
     return tiles.everywhere.map(kernel, pixels, removed, dtype=pixels.dtype, planes=pixels.shape[0])
 
 
-_Survey = tuple[Array, list[tuple[int, Array]], list[Array]]
+class _Survey(NamedTuple):
+    """What one tile holds of the bodies."""
+
+    seeds: Array
+    """Of those that lie wholly in it."""
+    cut_points: Array
+    cut_ids: Array
+    touched: list[Array]
+    """For each channel, the ids of the objects that a body overlaps."""
 
 
 def _survey(tile: Tile, bodies: Array, *channels: Array) -> _Survey:
-    """Return the seeds of a tile's whole bodies, the pixels of the cut ones, and what they lie in.
-
-    A skeleton depends on the whole body, however long, so no halo would be enough.
-    """
-    corner = (tile.core.y0, tile.core.x0)
-    whole = bodies != 0
-    y, x = np.nonzero(whole)
-    ids = bodies[y, x]
+    # A skeleton depends on the whole body, however long, so no halo would be enough.
+    places = np.flatnonzero(bodies != 0)
+    ids = bodies.ravel()[places]
+    points = np.column_stack(np.divmod(places, bodies.shape[1])) + np.array(tile.core[::2])
     cut = np.isin(ids, np.concatenate([bodies[0], bodies[-1], bodies[:, 0], bodies[:, -1]]))
-    whole[y[cut], x[cut]] = False
-    points = (np.column_stack([y, x])[cut] + corner).astype(np.int32)
-    parts = [
-        (label, points[at]) for label, at in pd.Series(ids[cut]).groupby(ids[cut]).indices.items()
-    ]
-    return rays.seeds(whole) + corner, parts, [pd.unique(labels[y, x]) for labels in channels]
+    seeds = rays.scattered_seeds(points[~cut], ids[~cut])
+    touched = [pd.unique(labels.ravel()[places]) for labels in channels]
+    return _Survey(seeds, points[cut].astype(np.int32), ids[cut], touched)
 
 
 def _all_seeds(surveys: Sequence[_Survey]) -> Array:
-    found = [np.empty((0, 2), int), *(seeds for seeds, _, _ in surveys)]
-    cut: dict[int, list[Array]] = {}
-    for label, points in (part for _, parts, _ in surveys for part in parts):
-        cut.setdefault(label, []).append(points)
-    for points in map(np.concatenate, cut.values()):
-        corner = points.min(axis=0)
-        body = np.zeros(np.ptp(points, axis=0) + 1, bool)
-        body[*(points - corner).T] = True
-        found.append(rays.seeds(body) + corner)
-    return np.concatenate(found)
+    if not surveys:
+        return np.empty((0, 2), int)
+    seeds, points, ids = (np.concatenate([each[field] for each in surveys]) for field in range(3))
+    batches = pd.Series(ids).groupby(ids // IDS_AT_ONCE).indices.values()
+    return np.concatenate([seeds, *(rays.scattered_seeds(points[at], ids[at]) for at in batches)])
 
 
 def _total(blurred: Sequence[Array], scales: Sequence[Scale]) -> Array:
     """Return the channels' mean in the camera's proportions, so a noisy dark one weighs little."""
     weights = np.array([scale.span for scale in scales], np.float32)
-    total = sum(map(np.multiply, [each.astype(np.float32) for each in blurred], weights))
-    return np.asarray(total / weights.sum(), np.int32)
+    mean = np.empty_like(blurred[0])
+    for piece in Window.covering(mean.shape).split(32, mean.shape[1]):  # It stays in the cache.
+        planes = [each[piece.slices].astype(np.float32) for each in blurred]
+        mean[piece.slices] = sum(map(np.multiply, planes, weights)) / weights.sum()
+    return mean
 
 
 def _clean(indices: Sequence[int], pixels: Array, removed: Array) -> Array:
     clean = pixels.copy()
     for index, mask in zip(indices, removed, strict=False):
-        clean[index, mask != 0] = 0
+        np.copyto(clean[index], pixels.dtype.type(0), where=mask != 0)
     return clean

@@ -15,6 +15,7 @@ from tqdist.raster import Array
 NIBLACK_WEIGHT = 0.2
 LEVELS_PER_SPAN = 2**14
 MOST_LEVELS = 2**22  # Its square, summed over the largest disc, still fits 63 bits.
+_STRIP_ROWS, _STRIP_COLUMNS = 64, 512  # So that what a strip needs stays in the CPU's cache.
 
 
 class Scale(NamedTuple):
@@ -38,15 +39,31 @@ def blur(plane: Array, scale: Scale, sigma_px: float) -> Array:
     """Return the blurred plane in int32 grey levels. Edges are replicated, and NaN is dark."""
     reach_px = blur_reach_px(sigma_px)
     weights = np.exp(-0.5 * (np.arange(-reach_px, reach_px + 1) / sigma_px) ** 2)
-    padded = np.pad(plane.astype(np.result_type(plane, np.float32)), reach_px, mode="edge")
-    gain = LEVELS_PER_SPAN / scale.span
-    return _convolve(padded, scale.low, gain, (weights / weights.sum()).astype(np.float32))
+    weights = (weights / weights.sum()).astype(np.float32)
+    blurred, kind = np.empty(plane.shape, np.int32), np.result_type(plane, np.float32)
+    for top in range(0, len(plane), _STRIP_ROWS):
+        strip = blurred[top : top + _STRIP_ROWS]
+        rows = np.arange(top - reach_px, top + len(strip) + reach_px).clip(0, len(plane) - 1)
+        levels = _levels(
+            plane[rows].astype(kind), scale.low, LEVELS_PER_SPAN / scale.span, reach_px
+        )
+        _convolve(levels, weights, strip)
+    return blurred
 
 
 def foreground(plane: Array, *, scale: Scale, sigma_px: float, radius_px: int) -> Array:
     """Return where the blurred plane exceeds its disc's mean by 0.2 standard deviations."""
-    levels = np.pad(blur(plane, scale, sigma_px), radius_px, mode="edge")
-    return _above_disc(levels, _disc_bands(radius_px), radius_px)
+    levels, bands = np.pad(blur(plane, scale, sigma_px), radius_px, "edge"), _disc_bands(radius_px)
+    area = int(np.sum((bands[:, 1] - bands[:, 0]) * (bands[:, 3] - bands[:, 2])))
+    above = np.empty(plane.shape, bool)
+    for left in range(0, plane.shape[1], _STRIP_COLUMNS):
+        strip = levels[:, left : left + _STRIP_COLUMNS + 2 * radius_px].copy()
+        # Narrow integers add twice as fast.
+        narrow = area * int(max(strip.max(), -strip.min())) < 2**31
+        shape = (2 * radius_px + 2, strip.shape[1] + 1)
+        tables = np.zeros(shape, np.int32 if narrow else np.int64), np.zeros(shape, np.int64)
+        above[:, left : left + _STRIP_COLUMNS] = _above_disc(strip, bands, area, *tables)
+    return above
 
 
 def _disc_bands(radius_px: int) -> Array:
@@ -58,66 +75,82 @@ def _disc_bands(radius_px: int) -> Array:
 
 
 @numba.njit(nogil=True, cache=True)
-def _convolve(padded: Array, low: float, gain: float, weights: Array) -> Array:
+def _levels(counts: Array, low: float, gain: float, margin_px: int) -> Array:
+    """Return float32 grey levels, with the first and last column repeated in a margin."""
+    levels = np.empty((len(counts), counts.shape[1] + 2 * margin_px), np.float32)
+    for y in range(len(counts)):
+        row = levels[y, margin_px : levels.shape[1] - margin_px]
+        for x in range(len(row)):
+            level = (counts[y, x] - low) * gain
+            row[x] = max(-MOST_LEVELS, min(level, MOST_LEVELS)) if abs(level) < np.inf else 0
+        levels[y, :margin_px], levels[y, margin_px + len(row) :] = row[0], row[-1]
+    return levels
+
+
+@numba.njit(nogil=True, cache=True)
+def _convolve(levels: Array, weights: Array, blurred: Array) -> None:
     # OpenCV rounds differently at the end of a row, which would tie the result to the tile.
-    taps = len(weights)
-    levels = np.empty(padded.shape, np.float32)
-    for y, x in np.ndindex(padded.shape):
-        level = float((padded[y, x] - low) * gain)
-        levels[y, x] = max(-MOST_LEVELS, min(level, MOST_LEVELS)) if np.isfinite(level) else 0
-    blurred = np.empty((padded.shape[0] - taps + 1, padded.shape[1] - taps + 1), np.int32)
+    down, across = np.empty(levels.shape[1], np.float32), np.empty(blurred.shape[1], np.float32)
     for y in range(len(blurred)):
-        down, across = np.zeros(padded.shape[1], np.float32), np.zeros(blurred.shape[1], np.float32)
-        for tap in range(taps):
-            _add_scaled(down, levels[y + tap], weights[tap])
-        for tap in range(taps):
-            _add_scaled(across, down[tap:], weights[tap])
-        blurred[y] = np.rint(across)
-    return blurred
+        _weigh(levels[y:].ravel(), len(down), weights, down)
+        _weigh(down, 1, weights, across)
+        for x in range(len(across)):
+            blurred[y, x] = np.rint(across[x])
 
 
 @numba.njit(nogil=True, cache=True)
-def _add_scaled(total: Array, row: Array, weight: float) -> None:
-    for x in range(len(total)):
-        total[x] += weight * row[x]
+def _weigh(values: Array, stride: int, weights: Array, total: Array) -> None:
+    """Set `total[x]` to the sum of `weights[tap] * values[x + tap * stride]`, in that order."""
+    total[:] = 0
+    singles = len(weights) % 4
+    for tap in range(singles):
+        a, weight = values[tap * stride :], weights[tap]
+        for x in range(len(total)):
+            total[x] += weight * a[x]
+    for tap in range(singles, len(weights), 4):
+        a = values[tap * stride :]
+        b, c, d = a[stride:], a[2 * stride :], a[3 * stride :]
+        wa, wb, wc, wd = weights[tap : tap + 4]
+        for x in range(len(total)):
+            total[x] = total[x] + wa * a[x] + wb * b[x] + wc * c[x] + wd * d[x]
 
 
 @numba.njit(nogil=True, cache=True)
-def _above_disc(levels: Array, bands: Array, radius_px: int) -> Array:
-    side = 2 * radius_px + 1
-    above = np.empty((levels.shape[0] - side + 1, levels.shape[1] - side + 1), np.bool_)
-    count = np.sum((bands[:, 1] - bands[:, 0]) * (bands[:, 3] - bands[:, 2]))
-    # Only the rows of the summed-area tables that one disc spans are held. They may wrap round:
-    # the differences are still exact.
-    tables = np.zeros((2, side + 1, levels.shape[1] + 1), np.int64)
+def _above_disc(levels: Array, bands: Array, area: int, table: Array, squares: Array) -> Array:
+    """Threshold a padded strip, by summed-area tables of its levels and of their squares.
+
+    The tables hold only the rows that one disc spans. They may overflow: their differences are
+    still exact.
+    """
+    held = len(table)
+    above = np.empty((levels.shape[0] - held + 2, levels.shape[1] - held + 2), np.bool_)
     for row in range(len(levels)):
-        _extend(tables[:, row % (side + 1)], tables[:, (row + 1) % (side + 1)], levels[row])
-        y = row + 1 - side
+        last, new, total, total_squares = row % held, (row + 1) % held, 0, 0
+        for x in range(levels.shape[1]):
+            level = np.int64(levels[row, x])
+            total, total_squares = total + level, total_squares + level * level
+            table[new, x + 1] = table[last, x + 1] + total
+            squares[new, x + 1] = squares[last, x + 1] + total_squares
+        y = row + 2 - held
         if y < 0:
             continue
-        sums = np.zeros((2, above.shape[1]), np.int64)
-        for power in range(2):
-            for top, bottom, left, right in bands:
-                upper = tables[power, (y + top) % (side + 1)]
-                lower = tables[power, (y + bottom) % (side + 1)]
-                _add_box(sums[power], upper[left:], upper[right:], lower[left:], lower[right:])
+        sums, sums_of_squares = _disc_sums(table, bands, y), _disc_sums(squares, bands, y)
+        centres = levels[y + held // 2 - 1, held // 2 - 1 :]
         for x in range(above.shape[1]):
-            excess = count * levels[y + radius_px, x + radius_px] - sums[0, x]
-            spread = count * float(sums[1, x]) - float(sums[0, x]) ** 2
+            excess = area * centres[x] - sums[x]
+            spread = area * float(sums_of_squares[x]) - float(sums[x]) ** 2
             above[y, x] = (excess > 0) & (float(excess) ** 2 > NIBLACK_WEIGHT**2 * spread)
     return above
 
 
 @numba.njit(nogil=True, cache=True)
-def _extend(last: Array, new: Array, levels: Array) -> None:
-    total = squares = np.int64(0)
-    for x in range(len(levels)):
-        total += np.int64(levels[x])
-        squares += np.int64(levels[x]) * np.int64(levels[x])
-        new[0, x + 1], new[1, x + 1] = last[0, x + 1] + total, last[1, x + 1] + squares
-
-
-@numba.njit(nogil=True, cache=True)
-def _add_box(total: Array, nw: Array, ne: Array, sw: Array, se: Array) -> None:
-    for x in range(len(total)):
-        total[x] += se[x] - sw[x] - ne[x] + nw[x]
+def _disc_sums(table: Array, bands: Array, y: int) -> Array:
+    sums = np.zeros(table.shape[1] - len(table) + 1, table.dtype)
+    for band in range(len(bands)):
+        top, bottom = (y + bands[band, 0]) % len(table), (y + bands[band, 1]) % len(table)
+        left, right = bands[band, 2], bands[band, 3]
+        nw, ne = table[top, left:], table[top, right:]
+        sw, se = table[bottom, left:], table[bottom, right:]
+        for x in range(len(sums)):
+            sums[x] += se[x] - sw[x] - ne[x] + nw[x]
+    return sums

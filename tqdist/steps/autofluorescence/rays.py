@@ -1,9 +1,11 @@
 """The paper's dilation: rays leave an object's skeleton and follow its glow downhill."""
 
+from functools import cache
 from math import acos, ceil, tau
 
 import numba
 import numpy as np
+import pandas as pd
 from skimage.morphology import skeletonize
 
 from tqdist.raster import Array
@@ -29,19 +31,48 @@ def seeds(bodies: Array) -> Array:
     return np.column_stack([y - 1, x - 1])
 
 
-def with_glow(terrain: Array, blurred: Array, glow_px: int) -> Array:
+def scattered_seeds(points: Array, ids: Array) -> Array:
+    """Return the `seeds` of bodies that are given as the (y, x) and the id of each pixel.
+
+    Bodies cover little of an image, so those of about one height are thinned side by side.
+    """
+    body = np.unique(ids, return_inverse=True)[1]
+    boxes = pd.DataFrame(points).groupby(body)
+    corners = boxes.min().to_numpy(int)
+    heights, widths = (boxes.max().to_numpy(int) - corners + 2).T
+    shelves, found = np.frexp(heights)[1], [np.empty((0, 2), int)]
+    for shelf in np.unique(shelves):
+        ends = np.cumsum(widths * (shelves == shelf))
+        shifts = np.column_stack([0 * ends, ends - widths]) - corners
+        on = shelves[body] == shelf
+        packed = np.zeros((heights[shelves == shelf].max(), ends[-1]), bool)
+        packed[*(points[on] + shifts[body[on]]).T] = True
+        starts = seeds(packed)
+        found.append(starts - shifts[ends.searchsorted(starts[:, 1], "right")])
+    return np.concatenate(found)
+
+
+def with_glow(terrain: Array, own: Array, other: Array, glow_px: int) -> Array:
     """Return the bodies of one channel's terrain, with up to `glow_px` of glow along each ray.
 
-    `blurred` is (plane, y, x), and a ray stops where any plane rises.
+    A ray stops where either of the blurred planes rises.
     """
+    marked: Array = terrain >= BODY
+    starts = np.column_stack(np.divmod(np.flatnonzero(terrain == SEED), terrain.shape[1]))
+    _cast(marked, terrain, (own, other), starts, _fan(glow_px), glow_px)
+    return marked
+
+
+@cache
+def _fan(glow_px: int) -> tuple[Array, Array]:
+    """Return the y and x offsets of all rays, one after another, and where each ray ends."""
     step = acos(1 - 1 / (2 * FAN_RADIUS_PX**2))
     angles = step * np.arange(1, ceil(tau / step) + 1)
     ends = np.exp(1j * angles)[:, None] * np.arange(1, ray_reach_px(glow_px) + 1)
     # Offsets are floored once, so a ray has the same pixels wherever its tile begins.
-    rays = np.floor(np.stack([ends.imag, ends.real], axis=-1)).astype(np.int64)
-    marked: Array = terrain >= BODY
-    _cast(marked, terrain, blurred, np.argwhere(terrain == SEED), rays, glow_px)
-    return marked
+    rays = np.floor(np.stack([ends.imag, ends.real], axis=-1)).astype(np.int16)
+    moves = np.diff(rays, axis=1, prepend=0).any(axis=-1)
+    return rays[moves], np.cumsum(moves.sum(axis=1))
 
 
 @numba.njit(nogil=True, cache=True)
@@ -76,22 +107,27 @@ def _spread(on: Array, steps: Array, around: Array, queue: list[np.intp]) -> Non
 
 @numba.njit(nogil=True, cache=True)
 def _cast(
-    marked: Array, terrain: Array, blurred: Array, starts: Array, rays: Array, glow_px: int
+    marked: Array,
+    terrain: Array,
+    blurred: tuple[Array, Array],
+    starts: Array,
+    fan: tuple[Array, Array],
+    glow_px: int,
 ) -> None:
+    (own, other), (offsets, ends), (height, width) = blurred, fan, terrain.shape
     for y0, x0 in starts:
-        for ray in rays:
-            last_y, last_x, counted, touched = y0, x0, 0, False
-            for step in range(len(ray)):
-                y, x = y0 + ray[step, 0], x0 + ray[step, 1]
-                if counted == glow_px or not (0 <= y < len(terrain) and 0 <= x < terrain.shape[1]):
+        for ray in range(len(ends)):
+            last, counted, touched = (np.uintp(y0), np.uintp(x0)), 0, False
+            for step in range(ends[ray - 1] if ray else 0, ends[ray]):
+                # Unsigned, a step off the near edge lands beyond the far one.
+                here = np.uintp(y0 + offsets[step, 0]), np.uintp(x0 + offsets[step, 1])
+                if counted == glow_px or here[0] >= np.uintp(height) or here[1] >= np.uintp(width):
                     break
-                if terrain[y, x] < BODY and (y != last_y or x != last_x):
-                    touched |= terrain[y, x] == REAL
-                    rises = False
-                    for plane in range(len(blurred)):
-                        rises |= blurred[plane, y, x] > blurred[plane, last_y, last_x]
-                    if counted >= FORCED_PX and (touched or rises):
+                if terrain[here] < BODY:
+                    touched |= terrain[here] == REAL
+                    rises = (own[here] > own[last]) | (other[here] > other[last])
+                    if counted >= FORCED_PX and (touched | rises):
                         break
-                    marked[y, x] = True
+                    marked[here] = True
                     counted += 1
-                last_y, last_x = y, x
+                last = here

@@ -12,7 +12,7 @@ import pandas as pd
 from pydantic import Field, model_validator
 
 from tqdist.image import ChannelRef, Image, ImageInfo
-from tqdist.raster import Raster
+from tqdist.raster import Array, Raster
 from tqdist.steps import papers
 from tqdist.steps.autofluorescence import kinds, paper
 from tqdist.steps.autofluorescence.candidates import Search
@@ -21,8 +21,8 @@ from tqdist.steps.autofluorescence.clusters import Verdicts
 from tqdist.steps.autofluorescence.features import Features, measure_candidates, refuse_copies
 from tqdist.steps.autofluorescence.panel import MOST_CHANNELS, chosen_channels
 from tqdist.steps.base import Earlier, Result, Step
-from tqdist.tiles import Tiles
-from tqdist.tiles.histograms import histogram
+from tqdist.steps.shared.samples import tissue_area_px
+from tqdist.tiles import Tile, Tiles
 from tqdist.tiles.renumbering import select
 
 logger = logging.getLogger(__name__)
@@ -157,8 +157,8 @@ def _hint_if_doubtful(table: pd.DataFrame, image_name: str, method: str) -> None
 def _totals(
     tiles: Tiles, table: pd.DataFrame, removed: Raster, pixel_area_um2: float
 ) -> dict[str, Any]:
-    on_tissue = histogram(tiles, removed)
-    area_px, removed_px = on_tissue.total, int(on_tissue.counts[on_tissue.values > 0].sum())
+    area_px = tissue_area_px(tiles, removed.shape)
+    removed_px = sum(tiles.gather(_area_px, removed))
     return {
         "count": len(table),
         "autofluorescent_count": int(table["autofluorescent"].sum()),
@@ -168,3 +168,7 @@ def _totals(
         "removed_area_um2": removed_px * pixel_area_um2,
         "area_um2": area_px * pixel_area_um2,
     }
+
+
+def _area_px(_: Tile, mask: Array) -> int:
+    return int(np.count_nonzero(mask))

@@ -3,13 +3,13 @@
 from math import ceil
 from typing import NamedTuple
 
+import numba
 import numpy as np
-from scipy.ndimage import grey_opening
 from scipy.spatial import KDTree
 
 from tqdist.raster import Array
 from tqdist.steps.shared.distances import depth_px
-from tqdist.steps.shared.filters import as_counts, blur, blur_reach_px, local_max
+from tqdist.steps.shared.filters import as_counts, blur, blur_reach_px, local_max, local_min
 
 FAINTEST = 0.25
 """The dimmest pixel that is nuclear, as a share of the way from background to typical stain."""
@@ -62,8 +62,9 @@ def level_reach_px(stain: Stain) -> int:
 def level(plane: Array, stain: Stain) -> Array:
     """Return a plane less whatever is too broad to be a clump of nuclei, such as glare."""
     counts = as_counts(plane)
-    background = grey_opening(blur(counts, 2 * stain.blur_px), size=2 * stain.largest_px + 1)
-    return np.asarray(counts - background)
+    lowest = local_min(blur(counts, 2 * stain.blur_px), stain.largest_px)
+    counts -= local_max(lowest, stain.largest_px)
+    return counts
 
 
 def outline_reach_px(stain: Stain) -> int:
@@ -78,8 +79,11 @@ def outline(plane: Array, stain: Stain) -> Array:
     dim nuclei and swell the bright ones.
     """
     smooth = blur(as_counts(plane), stain.blur_px)
-    edge = stain.background + EDGE_LEVEL * (local_max(smooth, stain.rim_px) - stain.background)
-    return np.asarray(smooth > edge.clip(stain.at(FAINTEST), stain.at(SURELY_NUCLEAR)))
+    nuclear = smooth > np.float32(stain.at(SURELY_NUCLEAR))
+    doubtful = np.flatnonzero((smooth > np.float32(stain.at(FAINTEST))) & ~nuclear)
+    height = local_max(smooth, stain.rim_px).take(doubtful) - stain.background
+    nuclear.put(doubtful, smooth.take(doubtful) > stain.background + EDGE_LEVEL * height)
+    return nuclear
 
 
 def centres_reach_px(stain: Stain) -> int:
@@ -92,10 +96,11 @@ def centres(blobs: Array, stain: Stain) -> Array:
 
     A centre is a peak of the depth with a waist between it and every higher peak nearby.
     """
-    depth = blur(depth_px(blobs != 0, stain.largest_px), DEPTH_BLUR_PX)
-    summit = (depth == local_max(depth, 1)) & (blobs != 0)
+    inside = blobs != 0
+    depth = blur(depth_px(inside, stain.largest_px), DEPTH_BLUR_PX)
+    summit = (depth == local_max(depth, 1)) & inside & (depth > stain.radius_px / 8)
     # A clump deeper than any nucleus is one plateau. It gets no centre, and is left out.
-    y, x = np.nonzero(summit & (depth > stain.radius_px / 8) & (depth < stain.largest_px - 0.5))
+    y, x = np.divmod(np.flatnonzero(summit & (depth < stain.largest_px - 0.5)), depth.shape[1])
     points, radii = np.column_stack([y, x]), depth[y, x]
     pairs = KDTree(points).query_pairs(2 * stain.largest_px, output_type="ndarray")
     high, low = np.where(radii[pairs[:, 0]] >= radii[pairs[:, 1]], pairs.T, pairs.T[::-1])
@@ -120,17 +125,23 @@ def share_out(blobs: Array, radii: Array) -> tuple[Array, Array]:
     The borders are those of a power diagram, which for two discs is their common chord.
     """
     owners, least = np.zeros(blobs.shape, np.int32), np.full(blobs.shape, np.inf, np.float32)
-    points = np.argwhere(radii)
-    for number, (y, x) in enumerate(points.tolist(), 1):
-        radius = float(radii[y, x])
-        reach = int(STRETCH * radius)
-        near = np.s_[max(y - reach, 0) : y + reach + 1, max(x - reach, 0) : x + reach + 1]
-        height, width = blobs[near].shape
-        dy, dx = np.arange(height) + near[0].start - y, np.arange(width) + near[1].start - x
-        power = np.add.outer(dy**2 - radius**2, dx**2, dtype=np.float32)
-        won = (power < least[near]) & (blobs[near] == blobs[y, x])
-        least[near][won], owners[near][won] = power[won], number
+    points = np.column_stack(np.divmod(np.flatnonzero(radii != 0), radii.shape[1]))
+    _claim(owners, least, blobs, points, radii[*points.T].astype(float))
     return owners, points
+
+
+@numba.njit(nogil=True, cache=True)
+def _claim(owners: Array, least: Array, blobs: Array, points: Array, radii: Array) -> None:
+    for index, (y, x) in enumerate(points):
+        reach, blob = int(STRETCH * radii[index]), blobs[y, x]
+        columns = slice(max(x - reach, 0), min(x + reach + 1, blobs.shape[1]))
+        across = ((np.arange(columns.start, columns.stop) - x) ** 2).astype(np.float32)
+        for v in range(max(y - reach, 0), min(y + reach + 1, len(blobs))):
+            down = np.float32((v - y) ** 2 - radii[index] ** 2)
+            ids, powers, won = blobs[v, columns], least[v, columns], owners[v, columns]
+            for u in range(len(across)):
+                if ids[u] == blob and down + across[u] < powers[u]:
+                    powers[u], won[u] = down + across[u], index + 1
 
 
 def whole_areas(areas: Array, owners: Array, chords: Array) -> Array:

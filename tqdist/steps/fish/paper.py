@@ -72,15 +72,24 @@ def _stretch(plane: Array, span: tuple[float, float]) -> Array:
     low, high = span
     if not high > low:  # A flat plane, or one that is saturated over a tenth of its nuclei.
         return np.asarray(255 * ((plane >= high) & (plane > 0)), np.uint8)
-    return np.asarray(np.rint((as_counts(plane) - low) * (255 / (high - low))).clip(0, 255), "u1")
+    if plane.dtype == np.uint8:
+        return cv2.LUT(plane, _stretch(np.arange(256), span))
+    levels = as_counts(plane)
+    levels -= low
+    levels *= 255 / (high - low)
+    return _rounded(levels.clip(0, 255, out=levels))
+
+
+def _rounded(levels: Array) -> Array:
+    return np.asarray(np.rint(levels, out=levels), np.uint8)
 
 
 def _masked(plane: Array, blobs: Array, span: tuple[float, float]) -> Array:
-    return np.where(blobs, _stretch(plane, span), 0)
+    return np.asarray(_stretch(plane, span) * (blobs != 0))
 
 
 def _blurred(levels: Array, sigma_px: float) -> Array:
-    return np.asarray(np.rint(blur(levels, sigma_px)))
+    return _rounded(blur(levels, sigma_px))
 
 
 def _smoothed(plane: Array, span: tuple[float, float], radius_px: int) -> Array:

@@ -12,6 +12,7 @@ from tqdist.steps.fish.outlines import Stain
 from tqdist.steps.shared.distances import depth_px
 from tqdist.steps.shared.filters import as_counts, blur, blur_reach_px
 from tqdist.steps.shared.samples import noise_sd
+from tqdist.steps.shared.seeds import seed_type
 from tqdist.tiles import Tile, Tiles
 from tqdist.tiles.histograms import Histogram, histogram
 from tqdist.tiles.labelling import label
@@ -46,7 +47,8 @@ def levelled(
 def _survey(tiles: Tiles, plane: Raster, pixel_size_um: float | None) -> Stain | None:
     """Return the levels and scale of a nuclear channel, or None if it shows no nuclei."""
     halo_px = blur_reach_px(SURVEY_BLUR_PX)
-    smooth = tiles.keep(tiles.map(_smooth, plane, dtype=np.float32, halo_px=halo_px))
+    # Blurring three times costs less than compressing the floats to scratch once.
+    smooth = tiles.map(_smooth, plane, dtype=np.float32, halo_px=halo_px)
     values = histogram(tiles, smooth)
     if len(values.values) < 2:
         return None
@@ -78,7 +80,8 @@ def find_profiles(tiles: Tiles, plane: Raster, stain: Stain | None) -> Raster:
     kernel, halo_px = partial(outlines.centres, stain=stain), outlines.centres_reach_px(stain)
     radii = tiles.keep(tiles.map(kernel, blobs, dtype=np.float32, halo_px=halo_px))
     halo_px = outlines.share_out_reach_px(stain)
-    parted = tiles.map_placed(_parted, blobs, radii, dtype=np.int64, halo_px=halo_px)
+    parting = partial(_parted, shape=plane.shape)
+    parted = tiles.map_placed(parting, blobs, radii, dtype=seed_type(plane.shape), halo_px=halo_px)
     return tiles.keep(in_raster_order(tiles, parted)[0])
 
 
@@ -114,23 +117,26 @@ def _smooth(plane: Array) -> Array:
 
 def _depth(smooth: Array, threshold: float, most_px: int) -> Array:
     """Return the depth inside the stain, in sixteenths of a pixel."""
-    return (16 * depth_px(smooth > threshold, most_px)).clip(max=65535)
+    depth = depth_px(smooth > threshold, most_px)
+    depth *= 16
+    return depth.clip(max=65535, out=depth)
 
 
-def _parted(tile: Tile, blobs: Array, radii: Array) -> Array:
+def _parted(tile: Tile, blobs: Array, radii: Array, shape: tuple[int, ...]) -> Array:
     """Name each profile after its centre's place in the image, so that all tiles agree."""
     owners, points = outlines.share_out(blobs, radii)
     y, x = (points + np.array([tile.padded.y0, tile.padded.x0])).T
-    return np.asarray(np.r_[0, (y << 31) + x + 1][owners])
+    return np.asarray(np.r_[0, y * shape[1] + x + 1].astype(seed_type(shape)).take(owners))
 
 
 def _borders(tile: Tile, labels: Array) -> Array:
     """Return a row for each step from one profile to another: their ids, then its dy and dx."""
-    padded = np.pad(labels, ((0, 1), (0, 1)))
-    here, found = tile.crop(labels), []
+    found = []
     for step in ((1, 0), (0, 1)):
-        there = tile.crop(padded[step[0] :, step[1] :])
-        meet = (here != there) & (here != 0) & (there != 0)
-        pairs = np.sort(np.column_stack([here[meet], there[meet]]).astype(int), axis=1)
+        there = tile.crop(labels[step[0] :, step[1] :])
+        here = tile.crop(labels)[: there.shape[0], : there.shape[1]]
+        at = np.divmod(np.flatnonzero(here != there), max(here.shape[1], 1))
+        pairs = np.sort(np.column_stack([here[at], there[at]]).astype(int), axis=1)
+        pairs = pairs[pairs[:, 0] != 0]
         found.append(np.column_stack([pairs, np.tile(step, (len(pairs), 1))]))
     return np.vstack(found)

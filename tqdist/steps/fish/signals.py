@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 from tqdist.raster import Array, Raster, Window
-from tqdist.steps.shared.distances import grow
+from tqdist.steps.shared.distances import grown_at
 from tqdist.steps.shared.filters import as_counts, blur
 from tqdist.steps.spots.peaks import curvatures, find_peaks, peaks_reach_px
 from tqdist.steps.spots.size import fit_sigma_px
@@ -148,7 +148,7 @@ def _chance_within(radii: Array) -> Array:
 def _lit(plane: Array) -> Array:
     """Lift zeros off the floor, or spots on the rim of a masked nucleus would count as cleared."""
     least = np.finfo(np.float32).tiny if plane.dtype.kind == "f" else 1
-    return np.where(plane == 0, np.array(least, plane.dtype), plane)
+    return plane if plane.all() else np.where(plane == 0, np.array(least, plane.dtype), plane)
 
 
 def _nuclear_peaks(
@@ -160,10 +160,9 @@ def _nuclear_peaks(
         peaks = peaks[peaks["pit"] | ~_other_colour(peaks, planes, sigma_px)]
     at = peaks["y_px"].to_numpy(), peaks["x_px"].to_numpy()
     # Loci favour the nuclear envelope, where the outline may leave them just outside.
-    near = grow(nuclei, max(1.5, sigma_px))
-    owned = tile.owned()
-    y, x, nucleus = at[0] + tile.padded.y0, at[1] + tile.padded.x0, near[at].astype(np.int64)
-    peaks = peaks.assign(y_px=y, x_px=x, nucleus=nucleus)[owned[at] & (nucleus > 0)]
+    nucleus = grown_at(nuclei, max(1.5, sigma_px), *at).astype(np.int64)
+    y, x = at[0] + tile.padded.y0, at[1] + tile.padded.x0
+    peaks = peaks.assign(y_px=y, x_px=x, nucleus=nucleus)[tile.owned()[at] & (nucleus > 0)]
     return tally(peaks), peaks[~peaks["pit"]]
 
 

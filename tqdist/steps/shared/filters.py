@@ -4,6 +4,7 @@ OpenCV's linear filters round differently in the last columns of an array, which
 move a peak on a plateau from one chunking to the next. SciPy's do not, but are slower.
 """
 
+from collections.abc import Callable
 from math import ceil
 
 import cv2
@@ -12,10 +13,15 @@ import numpy as np
 
 from tqdist.raster import Array
 
+_LARGEST_DIRECT_RADIUS_PX = 24
+
 
 def as_counts(plane: Array) -> Array:
     """Return a float32 copy in which NaN and infinite pixels are zero."""
-    return np.nan_to_num(plane.astype(np.float32), copy=False, nan=0, posinf=0, neginf=0)
+    counts = plane.astype(np.float32)
+    if plane.dtype.kind == "f":
+        counts[~np.isfinite(counts)] = 0
+    return counts
 
 
 def blur_reach_px(sigma_px: float) -> int:
@@ -48,42 +54,63 @@ def local_mean(plane: Array, radius_px: int) -> Array:
 
 def local_max(plane: Array, radius_px: int) -> Array:
     """Return the maximum over a square around each pixel."""
-    return cv2.dilate(plane, np.ones((2 * radius_px + 1,) * 2, np.uint8))
+    return _extreme(cv2.dilate, plane, radius_px)
 
 
 def local_min(plane: Array, radius_px: int) -> Array:
     """Return the minimum over a square around each pixel."""
-    return cv2.erode(plane, np.ones((2 * radius_px + 1,) * 2, np.uint8))
+    return _extreme(cv2.erode, plane, radius_px)
+
+
+def _extreme(morph: Callable[[Array, Array], Array], plane: Array, radius_px: int) -> Array:
+    """Erode or dilate by a square. A large one is three smaller ones along each axis."""
+    if radius_px <= _LARGEST_DIRECT_RADIUS_PX:
+        return morph(plane, np.ones((2 * radius_px + 1,) * 2, np.uint8))
+    # No step is longer than the smaller square's radius, or the image's edge would leave gaps.
+    step = radius_px // 2
+    comb = (np.arange(2 * step + 1) % step == 0).astype(np.uint8)
+    return morph(morph(_extreme(morph, plane, radius_px - step), comb[None]), comb[:, None])
 
 
 def convolve(plane: Array, weights: Array) -> Array:
     """Filter along y and x with symmetric weights, given from the centre outwards."""
-    margins = (len(weights) - 1,) * 4
-    padded = cv2.copyMakeBorder(plane.astype(np.float32, copy=False), *margins, cv2.BORDER_REFLECT)
+    rows, columns = (np.pad(np.arange(n), len(weights) - 1, "symmetric") for n in plane.shape)
+    # Pixels are added in pairs, the central one with itself.
+    paired = np.array([weights[0] / 2, *weights[1:]], np.float32)
     filtered = np.empty(plane.shape, np.float32)
-    _convolve(padded, weights.astype(np.float32), filtered)
+    _convolve(np.require(plane, np.float32, "CW"), rows, columns, paired, filtered)
     return filtered
 
 
 @numba.njit(nogil=True, cache=True)
-def _convolve(padded: Array, weights: Array, filtered: Array) -> None:
-    radius = len(weights) - 1
-    line = np.empty(padded.shape[1], np.float32)
-    for y in range(len(filtered)):
-        line[:] = 0
-        filtered[y] = 0
-        for k in range(radius + 1):
-            weight = weights[k] if k else weights[k] / np.float32(2)
-            _add_pair(line, weight, padded[y + radius - k], padded[y + radius + k])
-        for k in range(radius + 1):
-            weight = weights[k] if k else weights[k] / np.float32(2)
-            _add_pair(filtered[y], weight, line[radius - k :], line[radius + k :])
+def _convolve(plane: Array, rows: Array, columns: Array, weights: Array, filtered: Array) -> None:
+    """Filter a plane as if it were padded: `rows` and `columns` say what each would hold."""
+    radius, width = len(weights) - 1, plane.shape[1]
+    line, along = np.empty(len(columns), np.float32), np.arange(2 * radius + 1)
+    inner, starts = line[radius : radius + width], rows * width
+    for y in range(len(plane)):
+        _weigh(plane.ravel(), starts[y : y + len(along)], weights, inner)
+        for x in range(radius):
+            line[x], line[-1 - x] = inner[columns[x]], inner[columns[-1 - x]]
+        _weigh(line, along, weights, filtered[y])
 
 
 @numba.njit(nogil=True, cache=True)
-def _add_pair(total: Array, weight: float, before: Array, after: Array) -> None:
-    for x in range(len(total)):
-        total[x] += weight * (before[x] + after[x])
+def _weigh(values: Array, starts: Array, weights: Array, total: Array) -> None:
+    """Sum the runs of `values` that begin at `starts`, in weighted pairs from the middle out."""
+    total[:] = 0
+    middle, singles = len(weights) - 1, len(weights) % 3
+    for k in range(singles):
+        a, b, weight = values[starts[middle - k] :], values[starts[middle + k] :], weights[k]
+        for x in range(len(total)):
+            total[x] += weight * (a[x] + b[x])
+    for k in range(singles, len(weights), 3):  # Three pairs at once spare loads and stores.
+        a, b = values[starts[middle - k] :], values[starts[middle + k] :]
+        c, d = values[starts[middle - k - 1] :], values[starts[middle + k + 1] :]
+        e, f = values[starts[middle - k - 2] :], values[starts[middle + k + 2] :]
+        u, v, w = weights[k], weights[k + 1], weights[k + 2]
+        for x in range(len(total)):
+            total[x] = total[x] + u * (a[x] + b[x]) + v * (c[x] + d[x]) + w * (e[x] + f[x])
 
 
 def summits(relief: Array, radius_px: float, floor: float = 0) -> tuple[Array, Array]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -11,22 +12,26 @@ from tqdist.tiles.renumbering import in_raster_order
 
 
 def label_by_seed(
-    tiles: Tiles, kernel: Callable[[Array], Array], plane: Raster, halo_px: int
+    tiles: Tiles, kernel: Callable[..., Array], plane: Raster, halo_px: int, *others: Raster
 ) -> Raster:
     """Return ids in raster order, from a kernel that gives 1 + the flat index of each seed.
 
     Tiles need no stitching, since both sides of a seam name the same seed. An object whose seed
-    is off the tissue is dropped.
+    is off the tissue is dropped. The kernel is given the pixels of `plane`, then of any `others`.
     """
-    height, width = plane.shape[-2:]
-    placed = partial(_placed, kernel, width)
-    dtype = np.uint32 if height * width < 2**32 else np.int64
-    return in_raster_order(tiles, tiles.map_placed(placed, plane, dtype=dtype, halo_px=halo_px))[0]
+    placed, dtype = partial(_placed, kernel, plane.shape[-1]), seed_type(plane.shape)
+    seeds = tiles.map_placed(placed, plane, *others, dtype=dtype, halo_px=halo_px)
+    return in_raster_order(tiles, seeds)[0]
 
 
-def _placed(kernel: Callable[[Array], Array], width: int, tile: Tile, pixels: Array) -> Array:
-    seeds = kernel(pixels)
-    found = seeds != 0
-    y, x = np.divmod(seeds[found] - 1, pixels.shape[-1])
-    seeds[found] = ((y + tile.padded.y0) * width + x + tile.padded.x0 + 1) * tile.inside()[y, x]
+def seed_type(shape: tuple[int, ...]) -> type[np.integer[Any]]:
+    """Return a type that can name every pixel of an image."""
+    return np.uint32 if shape[-2] * shape[-1] < 2**32 else np.int64
+
+
+def _placed(kernel: Callable[..., Array], width: int, tile: Tile, *arrays: Array) -> Array:
+    seeds = kernel(*arrays)
+    found = np.flatnonzero(seeds != 0)
+    y, x = np.divmod(seeds.take(found) - 1, seeds.shape[1])
+    seeds.put(found, ((y + tile.padded.y0) * width + x + tile.padded.x0 + 1) * tile.inside()[y, x])
     return seeds

@@ -5,8 +5,8 @@ from math import ceil
 import numpy as np
 
 from tqdist.raster import Array
-from tqdist.steps.shared.distances import grow
-from tqdist.steps.shared.filters import as_counts, blur, laplacian
+from tqdist.steps.shared.distances import grown_at
+from tqdist.steps.shared.filters import as_counts, blur, laplacian, local_max
 from tqdist.steps.spots.peaks import fill_cleared
 
 _RADIUS_SIGMAS = 2.5
@@ -18,19 +18,20 @@ def outlines_reach_px(sigma_px: float) -> int:
     return ceil(_RADIUS_SIGMAS * sigma_px)
 
 
-def outline_spots(plane: Array, ys: Array, xs: Array, sigma_px: float) -> Array:
-    """Return, on each spot, 1 + the flat index of its peak; else 0.
+def outline_spots(plane: Array, peaks: Array, sigma_px: float) -> Array:
+    """Return, on each spot, 1 + the flat index of its peak; else 0. `peaks` is 1 at each peak.
 
     A spot is the convex cap around its peak, out to about a third of its height. Touching spots
     part halfway between their peaks.
     """
     seeds = np.zeros(plane.shape, np.int64)
-    if not len(ys):
+    places = np.flatnonzero(peaks != 0)
+    if not len(places):
         return seeds
-    seeds[ys, xs] = ys * plane.shape[1] + xs + 1
-    nearest = grow(seeds, _RADIUS_SIGMAS * sigma_px).ravel()
-    cap = -laplacian(blur(fill_cleared(as_counts(plane)), sigma_px)).ravel()
-    near = np.flatnonzero(nearest)
-    near = near[cap[near] > _RIM_SHARE * cap[nearest[near] - 1]]
-    seeds.ravel()[near] = nearest[near]
+    seeds.put(places, places + 1)
+    near = np.flatnonzero(local_max(peaks, outlines_reach_px(sigma_px)) != 0)
+    nearest = grown_at(seeds, _RADIUS_SIGMAS * sigma_px, *np.divmod(near, plane.shape[1]))
+    curvature = laplacian(blur(fill_cleared(as_counts(plane)), sigma_px)).ravel()
+    on_cap = (nearest > 0) & (curvature[near] < _RIM_SHARE * curvature[nearest - 1])
+    seeds.put(near[on_cap], nearest[on_cap])
     return seeds

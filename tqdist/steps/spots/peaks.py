@@ -16,9 +16,9 @@ from tqdist.steps.shared.filters import (
     local_max,
     local_mean,
     local_min,
-    roughness,
     summits,
 )
+from tqdist.steps.spots.noise import PixelNoise
 
 LEAST_SNR = 2.5
 LEAST_ROUNDNESS = 0.3
@@ -54,23 +54,35 @@ def find_peaks(plane: Array, sigma_px: float) -> pd.DataFrame:
     counts = fill_cleared(raw)
     beside_cleared = local_max((counts != raw).view(np.uint8), 1).view(bool)
     steady = _despeckled(counts)
-    noise, skew = _pixel_noise(counts, steady, surround_px, whole=plane.dtype.kind != "f")
+    noise = PixelNoise(counts, steady, surround_px, whole=plane.dtype.kind != "f")
     blurred = _padded_blur(steady, sigma_px)
     (least, most), broad = _curvatures(blurred, sigma_px), curvatures(steady, 2 * sigma_px)
-    # The top of a broad glow would lift every peak on it, and flatten every pit.
-    dome = np.maximum(local_mean((least + most) / 2, surround_px), 0)
-    least, most = least - dome, most - dome
-    texture = np.sqrt(local_mean(np.minimum(most, 0) ** 2, surround_px))
+    texture_squared = _take_off_domes(least, most, surround_px)
     found = []
-    for pit, shape in ((False, (least, most, broad[0])), (True, (-most, -least, -broad[1]))):
-        ys, xs, height, breadth = _round_summits(*shape, sigma_px)
-        snr = _snr(height, noise[ys, xs], skew[ys, xs], sigma_px)
-        contrast = height / np.maximum(texture[ys, xs], height / 1000) / breadth**2
+    for sign, shape in ((1, (least, most, broad[0])), (-1, (most, least, broad[1]))):
+        ys, xs, height, breadth = _round_summits(sign, *shape, sigma_px)
+        snr = _snr(height, *noise.at(ys, xs), sigma_px)
+        texture = np.sqrt(texture_squared[ys, xs])
+        contrast = height / np.maximum(texture, height / 1000) / breadth**2
         columns = {"y_px": ys, "x_px": xs, "height": height, "snr": snr, "contrast": contrast}
         level = _slope(blurred, ys, xs) * sigma_px <= MOST_SLOPE * height
         kept = (snr >= LEAST_SNR) & level & ~beside_cleared[ys, xs]
-        found.append(pd.DataFrame({**columns, "pit": pit})[kept])
+        found.append(pd.DataFrame({**columns, "pit": sign < 0})[kept])
     return pd.concat(found, ignore_index=True)
+
+
+def _take_off_domes(least: Array, most: Array, surround_px: int) -> Array:
+    """Level both curvatures in place, and return the mean squared depth of the pits nearby.
+
+    The top of a broad glow would lift every peak on it, and flatten every pit.
+    """
+    dome = local_mean(least + most, surround_px)
+    np.maximum(dome, 0, out=dome)
+    dome /= 2
+    least -= dome
+    most -= dome
+    depth = np.minimum(most, 0, out=dome)
+    return local_mean(np.square(depth, out=depth), surround_px)
 
 
 def curvatures(counts: Array, sigma_px: float) -> tuple[Array, Array]:
@@ -136,45 +148,27 @@ def _surround_px(sigma_px: float) -> int:
 def _despeckled(counts: Array) -> Array:
     """Hold each pixel within its neighbours' range: light from a lens never lands on one alone."""
     low = cv2.erode(counts, _NEIGHBOURS, borderType=cv2.BORDER_REFLECT_101)
-    return np.clip(counts, low, cv2.dilate(counts, _NEIGHBOURS, borderType=cv2.BORDER_REFLECT_101))
+    high = cv2.dilate(counts, _NEIGHBOURS, borderType=cv2.BORDER_REFLECT_101)
+    return np.minimum(np.maximum(counts, low, out=low), high, out=high)
 
 
 def _round_summits(
-    flattest: Array, sharpest: Array, broader: Array, sigma_px: float
+    sign: int, flattest: Array, sharpest: Array, broader: Array, sigma_px: float
 ) -> tuple[Array, Array, Array, Array]:
     """Return the y, x, height and breadth of summits that are neither long nor very broad.
 
-    Breadth is 1 for a spot, and more for a summit that is higher at twice the scale.
+    Breadth is 1 for a spot, and more for a summit that is higher at twice the scale. A `sign` of
+    -1 turns the relief upside down.
     """
-    ys, xs = summits(flattest, max(1.5, sigma_px))
-    height = flattest[ys, xs]
-    kept = (height >= LEAST_ROUNDNESS * sharpest[ys, xs]) & (broader[ys, xs] < 2 * height)
+    ys, xs = summits(flattest if sign > 0 else -flattest, max(1.5, sigma_px))
+    places = ys * flattest.shape[1] + xs
+    height, sharp, broad = (sign * each.take(places) for each in (flattest, sharpest, broader))
+    kept = np.flatnonzero((height >= LEAST_ROUNDNESS * sharp) & (broad < 2 * height))
     ys, xs, height = ys[kept], xs[kept], height[kept]
     # At the image's edge a spot fuses with its mirror image, and only seems broad.
     margin_px = np.min([ys, xs, len(flattest) - 1 - ys, flattest.shape[1] - 1 - xs], axis=0)
-    breadth = broader[ys, xs] / height / _SPOT_BREADTH * (margin_px > 1.5 * sigma_px)
+    breadth = broad[kept] / height / _SPOT_BREADTH * (margin_px > 1.5 * sigma_px)
     return ys, xs, height, np.maximum(breadth, 1)
-
-
-def _pixel_noise(
-    counts: Array, steady: Array, radius_px: int, *, whole: bool
-) -> tuple[Array, Array]:
-    """Return the SD of the noise around each pixel, and a generous figure for its skewness."""
-    # One hot pixel must not hide the spots around it. But on a flat dark ground, lone bright
-    # pixels are single photons, and are the noise.
-    limit = np.where(
-        local_mean(counts != steady, radius_px) > 0.1, 10 * _deviation(steady, radius_px), np.inf
-    )
-    noise = _deviation(np.clip(counts, steady - limit, steady + limit), radius_px)
-    mean = local_mean(counts, radius_px)
-    noise = np.maximum(noise, np.maximum(1e-4 * abs(mean), 0.5 if whole else 1e-18))
-    # Noise that cannot fall far below its mean, as with a few photons, has a long upper tail.
-    headroom = np.maximum(mean - local_min(steady, radius_px), noise / 30)
-    return noise, np.maximum(4 * noise / headroom - 1.3, 0)  # Normal noise has a headroom of 3 SD.
-
-
-def _deviation(plane: Array, radius_px: int) -> Array:
-    return np.asarray(np.sqrt(local_mean(roughness(plane) ** 2, radius_px)))
 
 
 def _snr(height: Array, noise: Array, skew: Array, sigma_px: float) -> Array:

@@ -1,29 +1,27 @@
 """The `spots` step."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from typing import ClassVar, Literal, Self
 
 import numpy as np
-import pandas as pd
 from pydantic import Field, model_validator
 
 from tqdist.errors import InputError
 from tqdist.image import ChannelRef, Image, ImageInfo
-from tqdist.raster import Array, Raster
+from tqdist.raster import Raster
 from tqdist.steps.base import Earlier, Result, Step
 from tqdist.steps.shared.samples import sample_planes, tissue_area_px
 from tqdist.steps.shared.seeds import label_by_seed
 from tqdist.steps.spots.outlines import outline_spots, outlines_reach_px
-from tqdist.steps.spots.paper import RESCALING_QUANTILES, paper_peaks
-from tqdist.steps.spots.peaks import find_peaks, peaks_reach_px
+from tqdist.steps.spots.paper import RESCALING_QUANTILES
+from tqdist.steps.spots.peaks import peaks_reach_px
+from tqdist.steps.spots.search import Search
 from tqdist.steps.spots.size import fit_sigma_px
-from tqdist.steps.spots.threshold import Thresholds, choose_thresholds, merged, tally
-from tqdist.tiles import Tile, Tiles
+from tqdist.steps.spots.threshold import Thresholds
+from tqdist.tiles import Tiles
 from tqdist.tiles.histograms import quantiles
 from tqdist.tiles.measuring import measure
-
-Finder = Callable[[Array], tuple[Array, Array]]
 
 
 class Spots(Step):
@@ -77,10 +75,10 @@ class Spots(Step):
         info, plane = image.info, image.channel(self.channel or 0)
         area_px = tissue_area_px(tiles, plane.shape)
         sigma_px = self.sigma_px or fit_sigma_px(sample_planes(plane, tiles))
-        finder, fitted = self._finder(plane, tiles, sigma_px, area_px)
-        kernel = partial(_seeded_spots, finder, sigma_px, self.min_intensity)
+        peaks, fitted = self._peaks(Search(tiles, plane, sigma_px, self.min_intensity), area_px)
+        kernel = partial(outline_spots, sigma_px=sigma_px)
         halo_px = peaks_reach_px(sigma_px) + outlines_reach_px(sigma_px)
-        labels = label_by_seed(tiles, kernel, plane, halo_px)
+        labels = label_by_seed(tiles, kernel, plane, halo_px, peaks)
         objects = measure(tiles, labels, image.channels(), names=info.channel_names)
         objects.insert(4, "area_um2", objects["area_px"] * info.pixel_area_um2)
         area_um2 = area_px * info.pixel_area_um2
@@ -89,34 +87,14 @@ class Spots(Step):
         fitted = {"sigma_px": sigma_px, **fitted}
         return Result(totals=[totals], objects=objects, labels=labels, fitted=fitted)
 
-    def _finder(
-        self, plane: Raster, tiles: Tiles, sigma_px: float, area_px: int
-    ) -> tuple[Finder, dict[str, float]]:
-        """Return a kernel that gives the spots' y and x, and the values fitted for it."""
+    def _peaks(self, search: Search, area_px: int) -> tuple[Raster, dict[str, float]]:
+        """Return a raster that is 1 at each spot's peak, and the values that were fitted."""
         if self.method == "paper":
-            low, high = quantiles(tiles, plane, RESCALING_QUANTILES)
+            low, high = quantiles(search.tiles, search.plane, RESCALING_QUANTILES)
             span = float(high) - float(low)
-            return partial(paper_peaks, sigma_px=sigma_px, span=span), {"span": span}
-        thresholds = Thresholds(0, 0, self.min_height or 0)
+            return search.as_published(span), {"span": span}
         if area_px and not self.min_height:
-            kernel = partial(_tally, sigma_px)
-            peaks = merged(tiles.gather(kernel, plane, halo_px=peaks_reach_px(sigma_px)))
-            thresholds = choose_thresholds(peaks, area_px, sigma_px)
-        return partial(_passing_peaks, sigma_px, thresholds), thresholds._asdict()
-
-
-def _tally(sigma_px: float, tile: Tile, pixels: Array) -> pd.DataFrame:
-    peaks = find_peaks(pixels, sigma_px)
-    owned = tile.owned()
-    return tally(peaks[owned[peaks["y_px"], peaks["x_px"]]])
-
-
-def _passing_peaks(sigma_px: float, thresholds: Thresholds, pixels: Array) -> tuple[Array, Array]:
-    spots = thresholds.passed(find_peaks(pixels, sigma_px))
-    return spots["y_px"].to_numpy(), spots["x_px"].to_numpy()
-
-
-def _seeded_spots(find: Finder, sigma_px: float, least: float | None, pixels: Array) -> Array:
-    ys, xs = find(pixels)
-    bright = slice(None) if least is None else pixels[ys, xs] > least
-    return outline_spots(pixels, ys[bright], xs[bright], sigma_px)
+            peaks, thresholds = search.with_fitted_thresholds(area_px)
+            return peaks, thresholds._asdict()
+        thresholds = Thresholds(0, 0, self.min_height or 0)
+        return search.above(thresholds), thresholds._asdict()

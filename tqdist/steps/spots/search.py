@@ -1,0 +1,93 @@
+"""Finds the peaks of a whole image's spots, in one pass over its pixels."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from tqdist.raster import Array, Raster
+from tqdist.steps.spots.outlines import outlines_reach_px
+from tqdist.steps.spots.paper import paper_peaks
+from tqdist.steps.spots.peaks import find_peaks, peaks_reach_px
+from tqdist.steps.spots.threshold import (
+    LEAST_CONTRAST,
+    Thresholds,
+    choose_thresholds,
+    merged,
+    tally,
+)
+from tqdist.tiles import Tile, Tiles
+from tqdist.tiles.points import Points
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Search:
+    """A search of one (y, x) plane. Each method returns a raster that is 1 at each peak."""
+
+    tiles: Tiles
+    plane: Raster
+    sigma_px: float
+    min_intensity: float | None
+
+    def as_published(self, span: float) -> Raster:
+        """Find the maxima that are above the paper's threshold."""
+        return self._marked(self._gather(partial(self._finder.published, span)))
+
+    def above(self, thresholds: Thresholds) -> Raster:
+        """Find the peaks that pass known thresholds."""
+        return self._marked(self._gather(partial(self._finder.passing, thresholds)))
+
+    def with_fitted_thresholds(self, area_px: int) -> tuple[Raster, Thresholds]:
+        """Tally all peaks, choose thresholds by them, and find those that pass."""
+        tallies, likely = zip(*self._gather(self._finder.tallied), strict=True)
+        thresholds = choose_thresholds(merged(tallies), area_px, self.sigma_px)
+        return self._marked([thresholds.passed(each) for each in likely]), thresholds
+
+    @property
+    def _finder(self) -> "_Finder":
+        return _Finder(self.sigma_px, self.min_intensity)
+
+    def _gather(self, kernel: Callable[[Tile, Array], T]) -> list[T]:
+        halo_px = peaks_reach_px(self.sigma_px) + outlines_reach_px(self.sigma_px)
+        return list(self.tiles.gather(kernel, self.plane, halo_px=halo_px))
+
+    def _marked(self, found: Sequence[pd.DataFrame]) -> Raster:
+        places = [np.empty((0, 2), int), *(each[["y_px", "x_px"]].to_numpy() for each in found)]
+        return Points(np.unique(np.concatenate(places), axis=0), self.plane.shape)
+
+
+class _Finder(NamedTuple):
+    """The kernels. They give peaks in the image's coordinates."""
+
+    sigma_px: float
+    min_intensity: float | None
+
+    def published(self, span: float, tile: Tile, pixels: Array) -> pd.DataFrame:
+        ys, xs = paper_peaks(pixels, self.sigma_px, span)
+        return self._placed(pd.DataFrame({"y_px": ys, "x_px": xs}), tile, pixels)
+
+    def passing(self, thresholds: Thresholds, tile: Tile, pixels: Array) -> pd.DataFrame:
+        return self._placed(thresholds.passed(find_peaks(pixels, self.sigma_px)), tile, pixels)
+
+    def tallied(self, tile: Tile, pixels: Array) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Return a tile's tally, and the few of its peaks that fitted thresholds may pass."""
+        peaks = find_peaks(pixels, self.sigma_px)
+        likely = self._placed(Thresholds(0, LEAST_CONTRAST).passed(peaks), tile, pixels)
+        return tally(peaks[tile.owned()[peaks["y_px"], peaks["x_px"]]]), likely
+
+    def _placed(self, peaks: pd.DataFrame, tile: Tile, pixels: Array) -> pd.DataFrame:
+        """Keep the bright peaks in and next to a tile.
+
+        A peak just off the tissue takes pixels from its neighbours, and its tile may be skipped.
+        """
+        if self.min_intensity is not None:
+            peaks = peaks[pixels[peaks["y_px"], peaks["x_px"]] > self.min_intensity]
+        y, x = peaks["y_px"] + tile.padded.y0, peaks["x_px"] + tile.padded.x0
+        near = tile.core.grow(outlines_reach_px(self.sigma_px))
+        kept = y.between(near.y0, near.y1 - 1) & x.between(near.x0, near.x1 - 1)
+        return peaks.assign(y_px=y, x_px=x)[kept]
