@@ -1,6 +1,6 @@
 """Accuracy of `nuclei` on the 2018 Data Science Bowl images, beside the paper's and a plain method.
 
-python benchmarks/nuclei_accuracy.py [train|test]
+python benchmarks/nuclei_accuracy.py [test|train|simulated]
 """
 
 import sys
@@ -16,6 +16,7 @@ from skimage import feature, filters, io, segmentation
 from tqdist.image import Image
 from tqdist.steps.matching import Score, match_labels
 from tqdist.steps.nuclei import Nuclei
+from tqdist.steps.nuclei.simulate import simulate_tissue
 from tqdist.tiles import Tiles
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data" / "nuclei"
@@ -43,16 +44,28 @@ def with_scikit_image(pixels: np.ndarray) -> np.ndarray:
 
 METHODS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "`nuclei`": partial(with_step, Nuclei()),
+    "`nuclei`, `method: watershed`": partial(with_step, Nuclei(method="watershed")),
     "`nuclei`, `method: paper`": partial(with_step, Nuclei(method="paper")),
     "Otsu and watershed in scikit-image": with_scikit_image,
 }
 
 
+def labelled(split: str) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """Return real images and their labels, or packed tissue from a seed not used in training."""
+    if split == "simulated":
+        rng = np.random.default_rng(2024)
+        sections = [simulate_tissue(rng, 256, rng.uniform(9, 24)) for _ in range(30)]
+        return [rng.poisson(10 + 200 * each[0]) for each in sections], [
+            each[1] for each in sections
+        ]
+    paths = sorted((DATA / split / "images").glob("*.png"))
+    truths = [io.imread(DATA / split / "labels" / path.name) for path in paths]
+    return [io.imread(path) for path in paths], truths
+
+
 def main(split: str = "test") -> None:
     """Print one row for each method, with counts pooled over the images."""
-    paths = sorted((DATA / split / "images").glob("*.png"))
-    images = [io.imread(path) for path in paths]
-    truths = [io.imread(DATA / split / "labels" / path.name) for path in paths]
+    images, truths = labelled(split)
     print("| method | precision | recall | F1 at IoU 0.5 | F1 at IoU 0.7 | CPU s |")
     print("|---|---|---|---|---|---|")
     for name, method in METHODS.items():

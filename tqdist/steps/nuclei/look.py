@@ -11,6 +11,7 @@ from tqdist.steps.shared.filters import as_counts, blur, laplacian, local_max, s
 from tqdist.steps.shared.samples import noise_sd
 from tqdist.tiles.pyramid import halve
 
+DIAMETERS_PX = (3, 250)
 USUAL_DIAMETER_PX = 20.0
 LEAST_SNR = 8
 LEAST_CONTRAST_SDS = 1.8

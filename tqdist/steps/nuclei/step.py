@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from math import ceil, inf, nan, pi
+from pathlib import Path
 from typing import ClassVar, Literal, Self
 
 import numpy as np
@@ -11,12 +12,13 @@ from pydantic import Field, field_validator, model_validator
 
 from tqdist.errors import InputError, RequestError, suggest
 from tqdist.image import ChannelRef, Image, ImageInfo
+from tqdist.location import expand_home
 from tqdist.raster import Raster
 from tqdist.steps.base import Earlier, Result, Step, Tables
-from tqdist.steps.nuclei import paper
+from tqdist.steps.nuclei import learned, paper
 from tqdist.steps.nuclei.cells import MEAN_PREFIXES, SHAPE_COLUMNS, SUFFIXES, measure_cells
 from tqdist.steps.nuclei.gates import parse_gates, spelled
-from tqdist.steps.nuclei.look import fit_look
+from tqdist.steps.nuclei.look import DIAMETERS_PX, fit_look
 from tqdist.steps.nuclei.segment import LEAST_AREA_SHARE, segment, segment_reach_px
 from tqdist.steps.shared.distances import grow
 from tqdist.steps.shared.samples import sample_planes, tissue_area_px
@@ -27,7 +29,6 @@ from tqdist.tiles.histograms import histogram
 from tqdist.tiles.measuring import measure
 from tqdist.tiles.renumbering import select
 
-DIAMETERS_PX = (3, 250)
 MOST_GROW_PX = 200
 GROW_DIAMETERS = 0.25
 
@@ -61,8 +62,19 @@ class Nuclei(Step):
         description="Conditions by name, as in `{infected: mean_CD11c > 500 and hiv_count >= 1}`. "
         "Each adds a count of cells to the stack's table.",
     )
-    method: Literal["watershed", "paper"] = Field(
-        "watershed", description="`paper` has fixed sizes, for nuclei 10 to 50 px wide."
+    method: Literal["learned", "watershed", "paper"] = Field(
+        "learned",
+        description="`learned` is a small U-Net. `watershed` needs no model. `paper` has fixed "
+        "sizes, for nuclei 10 to 50 px wide.",
+    )
+    model: Path | None = Field(
+        None, description="An ONNX file, as from `tqdist train nuclei`. By default, ours."
+    )
+    threshold: float | None = Field(
+        None,
+        gt=0,
+        lt=1,
+        description="Least score of a nucleus. By default the model's. Lower it to gain more.",
     )
 
     @field_validator("gates")
@@ -78,6 +90,8 @@ class Nuclei(Step):
                 raise ValueError(f"Give `{length}_px` or `{length}_um`, not both.")
         if self.method == "paper" and (self.diameter_px or self.diameter_um):
             raise ValueError("method: paper has fixed sizes, and takes no diameter.")
+        if self.method != "learned" and (self.model or self.threshold):
+            raise ValueError(f"method: {self.method} takes no `model` and no `threshold`.")
         return self
 
     def needs(self, earlier: Sequence[Step]) -> Sequence[str]:
@@ -95,10 +109,12 @@ class Nuclei(Step):
         return list(read)
 
     def check(self, info: ImageInfo) -> None:
-        """Refuse unknown channels, in gates too, and µm without a pixel size."""
+        """Refuse unknown channels, in gates too, µm without a pixel size, and a bad model."""
         super().check(info)
         self._channel(info)
         self._lengths_px(info)
+        if self.model:
+            learned.open_model(self.model)
         means = [prefix + name for prefix in MEAN_PREFIXES for name in info.channel_names]
         for gate, column in self._gated_columns():
             if column.lower().startswith(MEAN_PREFIXES) and not spelled(column, means):
@@ -109,14 +125,20 @@ class Nuclei(Step):
             if column.lower().endswith("area_um2"):
                 info.require_pixel_size_um(f"the gate {gate!r}")
 
+    def files(self, info: ImageInfo) -> Sequence[Path]:
+        """List the model."""
+        return [self._model_file] if self.method == "learned" else []
+
     def measure(self, image: Image, results: Mapping[str, Earlier], tiles: Tiles) -> Result:
         """Label the nuclei and the cells, with the same ids, and measure what each cell holds."""
         plane = image.channel(self._channel(image.info))
         diameter_px, grow_px = self._lengths_px(image.info)
         if self.method == "paper":
             nuclei, fitted = _paper_nuclei(plane, tiles)
+        elif self.method == "watershed":
+            nuclei, fitted = _watershed_nuclei(plane, tiles, diameter_px)
         else:
-            nuclei, fitted = _nuclei(plane, tiles, diameter_px)
+            nuclei, fitted = self._learned_nuclei(plane, tiles, diameter_px)
         if grow_px is not None:
             fitted["grow_px"] = grow_px
         kernel, halo_px = partial(grow, distance_px=fitted["grow_px"]), ceil(fitted["grow_px"])
@@ -138,6 +160,21 @@ class Nuclei(Step):
             for cells in map(tables.objects, tables.totals["image"])
         ]
         return tables.totals.join(pd.DataFrame(counts, tables.totals.index))
+
+    @property
+    def _model_file(self) -> Path:
+        return expand_home(self.model or learned.BUILT_IN)
+
+    def _learned_nuclei(
+        self, plane: Raster, tiles: Tiles, diameter_px: float | None
+    ) -> tuple[Raster, dict[str, float]]:
+        network = learned.open_model(self._model_file)
+        finder = learned.Finder.fit(network, sample_planes(plane, tiles), diameter_px)
+        look, threshold = finder.look, self.threshold or network.card.threshold
+        labels = finder.label(plane, tiles, threshold)
+        least_px = learned.LEAST_AREA_SHARE**0.5 * look.diameter_px
+        fitted = {"threshold": threshold, "grow_px": GROW_DIAMETERS * look.diameter_px}
+        return _sized(tiles, labels, least_px, inf), look._asdict() | fitted
 
     def _gated_columns(self) -> Iterator[tuple[str, str]]:
         for name, gate in parse_gates(self.gates).items():
@@ -176,7 +213,7 @@ def _in_px(
     return length_px
 
 
-def _nuclei(
+def _watershed_nuclei(
     plane: Raster, tiles: Tiles, diameter_px: float | None
 ) -> tuple[Raster, dict[str, float]]:
     look = fit_look(sample_planes(plane, tiles), diameter_px)
