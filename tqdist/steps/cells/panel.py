@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from pydantic import Field, model_validator
 
-from tqdist.errors import InputError
+from tqdist.errors import InputError, suggest
 from tqdist.image import ChannelRef, Frozen, ImageInfo
 from tqdist.steps.cells.markers import KINDS, Kind, usual_marker
 
@@ -63,8 +63,8 @@ def in_fluorescence(info: ImageInfo, markers: Mapping[str, Marker], step_name: s
         raise InputError(
             f"{info.name} has no channel named after a usual marker, such as CD3, FOXP3 or CD68. "
             "Give each marker's kind (lymphocyte, nuclear or macrophage) and channel: --set "
-            f"'{step_name}.markers={{CD8: {{kind: lymphocyte, channel: NAME}}}}', with one of "
-            f"{', '.join(info.channel_names)}."
+            f"'{step_name}.markers={{CD8: {{kind: lymphocyte, channel: NAME}}}}'. "
+            f"{suggest('', info.channel_names)} If these are spectral bands, set unmix.library."
         )
     return [
         _sought(name, settings, _channel(info, name, settings, step_name))

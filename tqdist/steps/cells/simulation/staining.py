@@ -23,7 +23,8 @@ def counterstain(section: Section, chance: Chance) -> Array:
 def marker_stain(section: Section, chance: Chance, marker: str, *, chromogen: bool) -> Array:
     """Return a marker's stain on its cells, with the debris and diffuse stain that go with it."""
     kind, cells = KINDS[marker], section.cells
-    spread = chance.setting(0.15, 0.28, 0.45 if chromogen and kind != "nuclear" else 0.7)
+    widest = 0.85 if kind == "nuclear" else 0.45 if chromogen else 0.7
+    spread = chance.setting(0.15, 0.28, widest)
     level = cells[marker].to_numpy() * np.exp(spread * chance.rng.normal(size=len(cells)).clip(-2))
     if kind == "nuclear":
         pattern = _chromatin(section, chance) + chance.setting(0, 0.02, 0.2) * section.bodies
