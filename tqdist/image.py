@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat
 
 from tqdist.errors import InputError, NotFoundError, suggest
-from tqdist.raster import Array, Raster, Window
+from tqdist.raster import Array, Raster, Window, union_of
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -113,23 +113,24 @@ class ImageInfo(Frozen):
         y, x = Window.covering(self.shape).coarsen(2**level).shape
         return self.shape._replace(y=y, x=x)
 
+    @property
+    def scanned_area_px(self) -> int:
+        """How many pixels there are, apart from the gaps between `fields`."""
+        return round(union_of(self.fields).area) if self.fields else self.shape.y * self.shape.x
+
     def scanned(self, level: int) -> Array:
         """Return which pixels of a level that fits in memory are clear of gaps between `fields`."""
         whole, factor = Window.covering(self.shape), 2**level
-        clear = np.full(whole.coarsen(factor).shape, not self.fields)
-        if self.fields:
-            import shapely
+        height, width = whole.coarsen(factor).shape
+        if not self.fields:
+            return np.ones((height, width), bool)
+        import shapely
 
-            union = shapely.union_all(
-                [shapely.box(x0, y0, x1, y1) for y0, y1, x0, x1 in self.fields]
-            )
-            # A pixel is clear if its centre is half a pixel inside. The image's edge is no gap.
-            frame = shapely.box(0, 0, whole.x1, whole.y1)
-            outside = frame.buffer(2 * factor, join_style="mitre") - frame
-            inner = (union | outside).buffer(0.25 - factor / 2, join_style="mitre")
-            y, x = ((np.arange(side) + 0.5) * factor for side in clear.shape)
-            clear = shapely.contains_xy(inner, x, y[:, None])
-        return clear
+        # A pixel is clear if its centre is half a pixel inside. The image's edge is no gap.
+        outside = union_of([whole.grow(2 * factor)]) - union_of([whole])
+        inner = (union_of(self.fields) | outside).buffer(0.25 - factor / 2, join_style="mitre")
+        y, x = ((np.arange(side) + 0.5) * factor for side in (height, width))
+        return np.asarray(shapely.contains_xy(inner, x, y[:, None]))
 
     def level_grid(self, level: int) -> dict[str, tuple[float, float]]:
         """Return each axis's step and first position: in µm and s if known, else in pixels."""

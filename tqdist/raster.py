@@ -1,12 +1,15 @@
 """Lazy arrays that are read one rectangle at a time."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    import shapely
 
 Array = NDArray[Any]
 
@@ -65,6 +68,13 @@ class Window(NamedTuple):
         for y in range(self.y0 // height * height, self.y1, height):
             for x in range(self.x0 // width * width, self.x1, width):
                 yield self.clip(Window(y, y + height, x, x + width))
+
+
+def union_of(windows: Iterable[Window]) -> "shapely.Geometry":
+    """Return the area that some windows cover, in x and y."""
+    import shapely
+
+    return shapely.union_all([shapely.box(x0, y0, x1, y1) for y0, y1, x0, x1 in windows])
 
 
 class Raster(ABC):

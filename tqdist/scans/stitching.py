@@ -9,7 +9,7 @@ import numpy as np
 
 from tqdist.errors import InputError
 from tqdist.image import Image, ImageInfo, Shape, Source
-from tqdist.raster import Array, Raster, Window
+from tqdist.raster import Array, Raster, Window, union_of
 from tqdist.scans.blending import white
 from tqdist.scans.placing import Claim, Point, place
 from tqdist.scans.scan import ScanFile
@@ -41,16 +41,9 @@ def stitch(
     source = Stitched([tile.level(0) for tile in tiles], windows, blank)
     check_shape(source.shape, source.dtype.itemsize)
     origin_um = (top_um + height_um / 2, left_um + width_um / 2)
-    fields = tuple(windows) if _leave_gaps(windows, source.shape) else ()
+    fields = tuple(windows) if union_of(windows).area < source.shape.y * source.shape.x else ()
     changes = {"shape": source.shape, "origin_um": origin_um, "fields": fields}
     return Image(first.model_copy(update=changes), (source,))
-
-
-def _leave_gaps(windows: Sequence[Window], shape: Shape) -> bool:
-    import shapely
-
-    union = shapely.union_all([shapely.box(x0, y0, x1, y1) for y0, y1, x0, x1 in windows])
-    return bool(union.area < shape.y * shape.x)
 
 
 def _claim(file: ScanFile, shape: Shape, tagged: Point | None, pixel_um: Point) -> Claim:

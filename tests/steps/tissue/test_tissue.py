@@ -6,6 +6,7 @@ import tifffile
 from scipy import ndimage as ndi
 
 from tests.stepping import image_of, load, measure
+from tests.steps.tissue.mosaics import mirrored, slide_of
 from tqdist.errors import InputError
 from tqdist.steps.tissue import Tissue
 
@@ -182,3 +183,64 @@ def test_real_padded_and_empty_sections(data):
 
     assert share("s0032") == pytest.approx(share("s0030"), abs=0.05)  # Only the first is padded.
     assert share("s0668") == 0
+
+
+def everywhere(y, x):
+    return y + x >= 0
+
+
+def right_part(y, x):
+    return x + y / 4 > 0.4
+
+
+def glass_patch(level, noise, dtype="uint16"):
+    pixels = np.random.default_rng(0).normal(level, noise, (1, 1024, 1024))
+    return pixels.round().clip(0, np.iinfo(dtype).max).astype(dtype)
+
+
+def share_of_tissue(*arguments):
+    slide = slide_of(*arguments, overview_px=(200, 1030), pixel_size_um=0.5)
+    return measure(Tissue(), slide).totals[0]["fraction"]
+
+
+@pytest.mark.parametrize("level", [2, 3, 4])
+@pytest.mark.parametrize(("where", "share"), [(everywhere, 1), (right_part, 0.725)])
+def test_packed_cells_do_not_pass_for_noise_on_a_coarse_level(data, level, where, share):
+    nuclei = mirrored(read(data / "multiplex/codex_lymphoid_5ch.tif")[:1])
+    found = share_of_tissue(nuclei, glass_patch(300, 40), where, level)
+    assert found == pytest.approx(share, abs=0.02)
+
+
+def compressed(patch, quality):
+    encoded = cv2.imencode(".jpg", patch[0], [cv2.IMWRITE_JPEG_QUALITY, quality])[1]
+    return cv2.imdecode(encoded, cv2.IMREAD_GRAYSCALE)[None]
+
+
+GLASSES = {
+    "noisy": lambda: glass_patch(300, 90),
+    "smoothed by the camera": lambda: ndi.gaussian_filter(glass_patch(300, 90), (0, 0.8, 0.8)),
+    "dark JPEG": lambda: compressed(glass_patch(20, 8, "uint8"), 30),
+    "noisy JPEG": lambda: compressed(glass_patch(40, 15, "uint8"), 50),
+    "bright JPEG": lambda: compressed(glass_patch(230, 8, "uint8"), 30),
+}
+
+
+@pytest.mark.parametrize("kind", GLASSES)
+def test_a_close_look_does_not_take_empty_glass_for_cells(kind):
+    glass = GLASSES[kind]()
+    assert share_of_tissue(glass, glass, everywhere, 2) == 0
+
+
+def test_a_real_core_is_one_piece_without_the_debris_on_its_glass(data):
+    pixels = tifffile.imread(data / "scans/qptiff/small_vectra.qptiff")
+    labels = load(measure(Tissue(), image_of(pixels, pixel_size_um=0.4965)).labels)
+    assert labels.max() == 1
+    assert labels[300:1100, 300:1000].all()
+    assert not labels[:, 1450:].any()
+
+
+def test_a_crumb_beside_a_piece_is_part_of_it():
+    crumb = np.hypot(Y - 22, X - 290) < 3
+    labels = load(measure(Tissue(), image_of(slide(235, 150, TRUTH | crumb))).labels)
+    assert ndi.label(labels)[1] == 4
+    assert [labels[at] for at in ((22, 290), (90, 290), (150, 110), (240, 300))] == [1, 1, 2, 3]

@@ -1,5 +1,7 @@
 """What is not tissue: padding, and the glass with its shading and noise."""
 
+from typing import Any
+
 import cv2
 import numpy as np
 
@@ -68,6 +70,11 @@ def is_brightfield(grey: Array, scanned: Array, *, rgb: bool, least_level: float
         return bool(background > 0.25 * lightest)
     # Noise alone spreads both ways alike, so a tie goes to the level.
     return bool(lightest - background < (background - darkest) * (1.5 if least_level else 1))
+
+
+def quantum(plane: Array, dtype: np.dtype[Any]) -> float:
+    """Return the smallest difference that can mean anything in a plane of some pixel type."""
+    return 1e-4 * float(np.abs(plane).max()) if dtype.kind == "f" else 1
 
 
 def sample(plane: Array, where: Array) -> Array:

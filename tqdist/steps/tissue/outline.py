@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from tqdist.raster import Array
-from tqdist.steps.tissue.shapes import close, fill_holes, grow, pieces, rim
+from tqdist.steps.tissue.shapes import close, fill_holes, grow, pieces, pieces_with_crumbs, rim
 
 # Lengths are shares of the scanned area's side, and areas shares of that area.
 CRACK = 0.004
@@ -27,36 +27,56 @@ class Outliner:
     scanned: Array
     speck_px: float
     """Smaller pieces are dust, if they lie far from solid tissue or are all there is."""
+    section_px: float
+    """A piece this large is a section, not a clump of cells. NaN without a pixel size."""
     brightfield: bool
     whole_slide: bool
 
     def outline(self, signal: Array) -> Array:
-        """Return the tissue, given the pixels that differ from the glass."""
+        """Return each piece's id, in raster order, given the pixels that differ from the glass."""
         field_px = int(self.scanned.sum())
         near_px = NEIGHBOURHOOD * field_px**0.5
         joined = close(signal, max(1.5, CRACK * field_px**0.5))
         labels, areas_px = pieces(joined)
-        if self._is_only_dust(areas_px[1:], field_px):
-            return np.zeros_like(signal)
-        if self._is_scattered(areas_px[1:], field_px):
+        speck_px = self.speck_px if self._may_have_dust(areas_px) else 0
+        if not signal.any() or self._is_only_dust(areas_px[1:], speck_px):
+            return self.everything() if self._is_an_island() else np.zeros_like(labels)
+        if self._is_scattered(areas_px[1:], speck_px):
             tissue = fill_holes(grow(close(joined, near_px), max(MARGIN_PX, near_px / 4)), 1)
+            speck_px = 0
         else:
-            around = grow((areas_px >= max(self.speck_px, 1))[labels], near_px / 2)
+            around = grow((areas_px >= max(speck_px, 1))[labels], near_px / 2)
             kept = np.bincount(labels[around], minlength=len(areas_px)) > 0
             tissue = fill_holes(joined & kept[labels], LARGEST_HOLE)
             if len(areas_px) > MANY_PIECES and not (self.brightfield or self.whole_slide):
                 tissue = grow(tissue, MARGIN_PX)  # These are cells, whose dim rims count too.
-        return self.scanned if self._fills_the_field(tissue) else tissue & self.scanned
+        if self._fills_the_field(tissue):
+            return self.everything()
+        return pieces_with_crumbs(tissue & self.scanned, speck_px)
 
-    def _is_only_dust(self, areas_px: Array, field_px: int) -> bool:
+    def everything(self) -> Array:
+        """Return the ids for an image that is all tissue."""
+        return pieces(self.scanned)[0]
+
+    def _may_have_dust(self, areas_px: Array) -> bool:
+        """In a fluorescent field with no section, a speck may well be the cell of interest."""
+        is_section = areas_px.max() >= self.section_px and areas_px.max() > 0.95 * areas_px.sum()
+        return bool(self.brightfield or self.whole_slide or is_section)
+
+    def _is_only_dust(self, areas_px: Array, speck_px: float) -> bool:
         few = self.brightfield or len(areas_px) < MANY_PIECES
-        small = (areas_px < self.speck_px).all() and areas_px.sum() < MOST_DUST * field_px
+        small = (areas_px < speck_px).all() and areas_px.sum() < MOST_DUST * self.scanned.sum()
         return bool(few and small)
 
-    def _is_scattered(self, areas_px: Array, field_px: int) -> bool:
-        if self.speck_px and len(areas_px) < MANY_PIECES:
+    def _is_an_island(self) -> bool:
+        """Tell a small specimen without features, on pure black or white, from a blank scan."""
+        edge = rim(np.ones_like(self.scanned), 1)
+        return bool(self.scanned.mean() < 0.5 and not self.scanned[edge].any())
+
+    def _is_scattered(self, areas_px: Array, speck_px: float) -> bool:
+        if speck_px and len(areas_px) < MANY_PIECES:
             return False
-        solid = areas_px >= ((self.whole_slide and self.speck_px) or SOLID_PIECE * field_px)
+        solid = areas_px >= ((self.whole_slide and speck_px) or SOLID_PIECE * self.scanned.sum())
         return bool(areas_px[solid].sum() < 0.5 * areas_px.sum())
 
     def _fills_the_field(self, tissue: Array) -> bool:

@@ -34,6 +34,20 @@ def pieces(mask: Array) -> tuple[Array, Array]:
     return labels, np.bincount(labels[mask], minlength=count)
 
 
+def pieces_with_crumbs(mask: Array, crumb_px: float) -> Array:
+    """Return labels in raster order, in which each smaller piece belongs to the nearest larger."""
+    labels, areas_px = pieces(mask)
+    is_large = areas_px >= max(crumb_px, 1)
+    if is_large[1:].all() or not is_large.any():
+        return labels
+    large = is_large[labels]
+    _, nearest = cv2.distanceTransformWithLabels((~large).view(np.uint8), cv2.DIST_L2, 3)
+    owners = np.zeros(len(areas_px), int)
+    owners[labels[mask]] = nearest[mask]  # Any one pixel will do: a crumb is never split.
+    _, firsts, inverse = np.unique(owners, return_index=True, return_inverse=True)
+    return np.asarray(firsts.argsort().argsort()[inverse][labels])
+
+
 def touching(mask: Array, seeds: Array) -> Array:
     """Return the 4-connected parts of a mask that hold a seed."""
     count, labels = _components(mask, 4)

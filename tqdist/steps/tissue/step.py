@@ -1,6 +1,6 @@
 """The `tissue` step."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -8,21 +8,15 @@ import pandas as pd
 from pydantic import Field
 
 from tqdist.image import ChannelRef, Image, ImageInfo
-from tqdist.raster import Array, Enlarged, Window
+from tqdist.raster import Array, Enlarged
 from tqdist.steps.base import Earlier, Result, Step
-from tqdist.steps.shared.samples import noise_sd
-from tqdist.steps.tissue.glass import detail, find_padding, is_brightfield, outskirts, spread
 from tqdist.steps.tissue.outline import Outliner
-from tqdist.steps.tissue.shapes import pieces, rim
-from tqdist.steps.tissue.signal import TEXTURE_GAIN, TEXTURE_SIGMA_PX, Search
+from tqdist.steps.tissue.overview import Overview
 from tqdist.tiles import Tiles
 
-BLUR_REACH_PX = 12
 LARGEST_SPECK_SHARE = 0.001
 SMALLEST_SLIDE_UM2 = 2000.0**2
-CHANNELS_AT_ONCE = 4
-DIMMEST_8_BIT_GLASS = 128
-CLOSE_LOOK_PX = 48
+SMALLEST_SECTION_UM2 = 300.0**2
 
 
 class Tissue(Step):
@@ -58,9 +52,8 @@ class Tissue(Step):
     def measure(self, image: Image, results: Mapping[str, Earlier], tiles: Tiles) -> Result:
         """Label the pieces, and measure each."""
         info = image.info
-        mask, brightfield = self._find(image, tiles)
-        ids, areas = pieces(mask)
-        ids = ids.astype(np.min_scalar_type(len(areas) - 1))
+        ids, brightfield = self._find(Overview(image, self.channels, tiles), info)
+        ids = ids.astype(np.min_scalar_type(ids.max()))
         labels = Enlarged(ids, 2**info.overview_level, (info.shape.y, info.shape.x))
         objects = _measure_pieces(labels, info.pixel_area_um2)
         area_px = int(objects["area_px"].sum())
@@ -68,74 +61,29 @@ class Tissue(Step):
             "count": len(objects),
             "area_px": area_px,
             "area_um2": area_px * info.pixel_area_um2,
-            "fraction": area_px / (info.shape.y * info.shape.x),
+            "fraction": area_px / info.scanned_area_px,
         }
         modality = "brightfield" if brightfield else "fluorescence"
         fitted = {"modality": modality, "level": info.overview_level}
         return Result(totals=[totals], objects=objects, labels=labels, fitted=fitted)
 
-    def _find(self, image: Image, tiles: Tiles) -> tuple[Array, bool]:
-        """Return the mask at the overview's level, and whether the image is brightfield."""
-        info = image.info
-        count = len(self.channels or info.channels)
-        held = list(self._planes(image, tiles)) if count <= CHANNELS_AT_ONCE else None
-        grey = np.asarray(sum(held or self._planes(image, tiles))) / count
-        scanned = info.scanned(info.overview_level)
-        if scanned.all() or not scanned.any():
-            scanned = ~find_padding(grey)
-        brightfield = self._is_brightfield(info, grey, scanned)
-        search = Search(
-            scanned, outskirts(scanned), self.contrast, BLUR_REACH_PX / 2**info.overview_level
-        )
-        signal = np.zeros_like(scanned)
-        for plane in held or self._planes(image, tiles):
-            signal |= (
-                search.stained(plane)
-                if brightfield
-                else search.glowing(plane, _quantum(plane, info))
-            )
-            if signal[scanned].all():
-                break
-        mask = self._outliner(info, scanned, brightfield=brightfield).outline(signal)
-        if info.fields and not brightfield and self._hides_cells(image, scanned & ~mask):
-            return scanned, brightfield
-        is_island = scanned.mean() < 0.5 and not scanned[rim(np.ones_like(scanned), 1)].any()
-        # A small featureless rectangle on pure black or white is the specimen, not a blank scan.
-        return scanned if is_island and not mask.any() else mask, brightfield
-
-    def _hides_cells(self, image: Image, glass: Array) -> bool:
-        """Return whether the supposed glass has texture at full resolution.
-
-        Fields are often wholly within tissue, and packed cells pass for noise in an overview.
-        """
-        planes, factor = image.channels(self.channels), 2**image.info.overview_level
-        deep = np.argwhere(glass & ~rim(glass, CLOSE_LOOK_PX / factor))
-        points = deep[len(deep) * np.arange(1, 10, 2) // 10] * factor if len(deep) else deep
-        squares = (Window(y, y, x, x).grow(CLOSE_LOOK_PX) for y, x in points.tolist())
-        looks = (planes.read(each.clip(Window.covering(planes.shape))) for each in squares)
-        return sum(any(map(self._has_texture, look)) for look in looks) > len(points) / 2
-
-    def _has_texture(self, pixels: Array) -> bool:
-        plane = np.nan_to_num(pixels, posinf=0, neginf=0)
-        least = max(3 * TEXTURE_GAIN * noise_sd(plane), self.contrast * abs(plane.mean()) / 4)
-        return bool(spread(detail(plane.astype(np.float32), TEXTURE_SIGMA_PX)) > least)
-
-    def _planes(self, image: Image, tiles: Tiles) -> Iterator[Array]:
-        """Yield each channel's overview, holding only a few at once."""
-        channels = self.channels or range(image.info.shape.c)
-        for first in range(0, len(channels), CHANNELS_AT_ONCE):
-            some = channels[first : first + CHANNELS_AT_ONCE]
-            for plane in tiles.load(image.channels(some, level=image.info.overview_level)):
-                yield np.nan_to_num(plane.astype(np.float32), posinf=0, neginf=0)
-
-    def _is_brightfield(self, info: ImageInfo, grey: Array, scanned: Array) -> bool:
+    def _find(self, overview: Overview, info: ImageInfo) -> tuple[Array, bool]:
+        """Return the pieces' ids at the overview's level, and whether the image is brightfield."""
         stated = info.modality if self.modality == "auto" else self.modality
-        if stated:
-            return stated == "brightfield"
-        least_level = DIMMEST_8_BIT_GLASS if info.dtype == "uint8" else 0
-        return info.shape.c <= 3 and is_brightfield(
-            grey, scanned, rgb=info.rgb, least_level=least_level
-        )
+        brightfield = stated == "brightfield" if stated else overview.looks_brightfield()
+        ids = self._pieces(overview, info, brightfield=brightfield)
+        # Packed fluorescent cells even out on a coarse level, and can then pass for lit glass.
+        is_doubtful = brightfield and not (stated or info.rgb) and overview.factor > 1
+        if is_doubtful and ids[overview.scanned].all():
+            on_dark = self._pieces(overview, info, brightfield=False)
+            if on_dark.any() and not on_dark[overview.scanned].all():
+                return on_dark, False
+        return ids, brightfield
+
+    def _pieces(self, overview: Overview, info: ImageInfo, *, brightfield: bool) -> Array:
+        outliner = self._outliner(info, overview.scanned, brightfield=brightfield)
+        ids = outliner.outline(overview.signal(self.contrast, brightfield=brightfield))
+        return outliner.everything() if overview.misses_cells(ids > 0, self.contrast) else ids
 
     def _outliner(self, info: ImageInfo, scanned: Array, *, brightfield: bool) -> Outliner:
         pixel_um2 = info.pixel_area_um2 * 4**info.overview_level
@@ -143,18 +91,14 @@ class Tissue(Step):
         whole_slide = area_px * pixel_um2 >= SMALLEST_SLIDE_UM2 or (
             np.isnan(pixel_um2) and info.overview_level > 1
         )
-        speck_px = float(
-            np.fmin(self.dust_area_um2 / pixel_um2, LARGEST_SPECK_SHARE * scanned.sum())
+        speck_px = np.fmin(self.dust_area_um2 / pixel_um2, LARGEST_SPECK_SHARE * scanned.sum())
+        return Outliner(
+            scanned,
+            speck_px=float(speck_px) if self.dust_area_um2 else 0,
+            section_px=SMALLEST_SECTION_UM2 / pixel_um2,
+            brightfield=brightfield,
+            whole_slide=whole_slide,
         )
-        # In a fluorescent field of view, a lone speck is as likely to be the cell of interest.
-        if self.dust_area_um2 == 0 or not (brightfield or whole_slide):
-            speck_px = 0
-        return Outliner(scanned, speck_px, brightfield, whole_slide)
-
-
-def _quantum(plane: Array, info: ImageInfo) -> float:
-    """Return the smallest difference in a channel that can mean anything."""
-    return 1e-4 * float(np.abs(plane).max()) if np.dtype(info.dtype).kind == "f" else 1
 
 
 def _measure_pieces(labels: Enlarged, pixel_area_um2: float) -> pd.DataFrame:

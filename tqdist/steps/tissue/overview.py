@@ -1,0 +1,65 @@
+"""An image's coarse level, and the tissue that it shows."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from tqdist.image import ChannelRef, Image
+from tqdist.raster import Array
+from tqdist.steps.shared.filters import as_counts
+from tqdist.steps.tissue.closeup import hides_cells
+from tqdist.steps.tissue.glass import find_padding, is_brightfield, outskirts, quantum
+from tqdist.steps.tissue.signal import Search
+from tqdist.tiles import Tiles
+
+BLUR_REACH_PX = 12
+CHANNELS_AT_ONCE = 4
+DIMMEST_8_BIT_GLASS = 128
+
+
+class Overview:
+    """Some channels at the overview's level. Only a few are in memory at once."""
+
+    def __init__(self, image: Image, channels: Sequence[ChannelRef] | None, tiles: Tiles) -> None:
+        self._image, self._tiles, self._info = image, tiles, image.info
+        self._channels = channels or range(image.info.shape.c)
+        self._held = list(self._read()) if len(self._channels) <= CHANNELS_AT_ONCE else None
+        self._grey = np.asarray(sum(self._held or self._read())) / len(self._channels)
+        self.factor = 2**image.info.overview_level
+        self.scanned = image.info.scanned(image.info.overview_level)
+        """Everything but padding, and the gaps between fields."""
+        if self.scanned.all() or not self.scanned.any():
+            self.scanned = ~find_padding(self._grey)
+
+    def looks_brightfield(self) -> bool:
+        """Return whether the background is light."""
+        least_level = DIMMEST_8_BIT_GLASS if self._info.dtype == "uint8" else 0
+        return self._info.shape.c <= 3 and is_brightfield(
+            self._grey, self.scanned, rgb=self._info.rgb, least_level=least_level
+        )
+
+    def signal(self, contrast: float, *, brightfield: bool) -> Array:
+        """Return the pixels that differ from the glass in any channel."""
+        scanned, dtype = self.scanned, np.dtype(self._info.dtype)
+        search = Search(scanned, outskirts(scanned), contrast, BLUR_REACH_PX / self.factor)
+        found = np.zeros_like(scanned)
+        for plane in self._held or self._read():
+            found |= (
+                search.stained(plane)
+                if brightfield
+                else search.glowing(plane, quantum(plane, dtype))
+            )
+            if found[scanned].all():
+                break
+        return found
+
+    def misses_cells(self, tissue: Array, contrast: float) -> bool:
+        """Return whether what lies outside a mask has cells that are too small to show here."""
+        planes, glass = self._image.channels(self._channels), self.scanned & ~tissue
+        return self.factor > 1 and hides_cells(planes, glass, self.factor, contrast)
+
+    def _read(self) -> Iterator[Array]:
+        for first in range(0, len(self._channels), CHANNELS_AT_ONCE):
+            some = self._channels[first : first + CHANNELS_AT_ONCE]
+            planes = self._image.channels(some, level=self._info.overview_level)
+            yield from map(as_counts, self._tiles.load(planes))
