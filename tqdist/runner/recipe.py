@@ -40,6 +40,11 @@ def built_in_recipes() -> dict[str, str]:
     return {file.name.removesuffix(".yaml"): file.read_text(encoding="utf-8") for file in found}
 
 
+def recipe_names() -> list[str]:
+    """Return the names that stand for a recipe: the built-in ones, and every step's."""
+    return sorted({*built_in_recipes(), *step_kinds()})
+
+
 def load_recipe(recipe: RecipeLike, settings: Mapping[str, Any] | None = None) -> Recipe:
     """Return a recipe's steps, with `settings` such as `{"focus.method": "paper"}` applied."""
     entries = read_entries(recipe)
@@ -71,8 +76,8 @@ def _document(recipe: str) -> Any:
         return [word]
     path = expand_home(recipe)
     if not path.is_file():
-        names = sorted({*built_in, *step_kinds()})
-        raise RequestError(f"{recipe!r} is not a recipe file or name. {suggest(recipe, names)}")
+        offer = suggest(recipe, recipe_names())
+        raise RequestError(f"{recipe!r} is not a recipe file or name. {offer}")
     if path.stat().st_size > MOST_RECIPE_BYTES:
         raise RequestError(
             f"{recipe} is too large to be a recipe. The recipe comes before the scans."

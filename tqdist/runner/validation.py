@@ -1,36 +1,38 @@
 """Turns what users typed into models, or into a message that says what to change."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
+from yaml.reader import ReaderError
 
 from tqdist.errors import RequestError, suggest
+from tqdist.runner.yaml_loader import Loader
 
 M = TypeVar("M", bound=BaseModel)
 
 
-class _Loader(yaml.SafeLoader):
-    """Refuses a key that is written twice, where PyYAML would silently take the last."""
+def parse_yaml(text: str | bytes, origin: str, *, names_in: str | None = None) -> Any:
+    """Return a YAML document, or raise RequestError that says where it is wrong.
 
-    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
-        node, seen = super().compose_mapping_node(anchor), set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode):
-                if key.value in seen:
-                    raise ValueError(f"line {key.start_mark.line + 1} repeats {key.value!r}.")
-                seen.add(key.value)
-        return node
-
-
-def parse_yaml(text: str | bytes, origin: str) -> Any:
-    """Return a YAML document, or raise RequestError that says where it is wrong."""
+    Under the key `names_in`, keys such as `1.10` or `null` are names and stay as they were typed.
+    """
     try:
-        return yaml.load(text, _Loader)
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        raise RequestError(f"{origin} is not valid YAML: {error}") from None
+        return Loader(text, names_in).get_single_data()
+    except (yaml.YAMLError, ValueError, OverflowError, RecursionError) as error:
+        raise RequestError(f"{origin} is not valid YAML: {_yaml_fault(error)}") from None
+
+
+def _yaml_fault(error: Exception) -> str:
+    if isinstance(error, ReaderError):
+        return "it is not UTF-8 text. Save it as plain text in UTF-8."
+    if isinstance(error, yaml.MarkedYAMLError) and (mark := error.problem_mark):
+        is_tab = "'\\t'" in str(error.problem)
+        problem = "a tab, where only spaces will do" if is_tab else error.problem
+        return f"line {mark.line + 1}: {problem}.\n{mark.get_snippet()}"
+    return "it is nested too deeply." if isinstance(error, RecursionError) else str(error)
 
 
 def parse_settings(settings: Sequence[str]) -> dict[str, Any]:
@@ -55,15 +57,31 @@ def validated(
 ) -> M:
     """Return a model, or raise RequestError that names each wrong value of `subject`.
 
-    `flags` says how the user spelled the fields, if they came from the command line.
+    Keys and fixed choices may be in any letter case. `flags` says how the user spelled the fields,
+    if they came from the command line.
     """
     try:
-        return model.model_validate(dict(values))
+        return model.model_validate(dict(_respelled(model, *each) for each in values.items()))
     except ValidationError as error:
         # A value that fits no member of a union is reported once, not once per member.
         first = {problem["loc"][:1]: problem for problem in reversed(error.errors())}
         lines = (_explain(model, each, subject, flags or {}) for each in reversed(first.values()))
         raise RequestError("\n".join(lines)) from None
+
+
+def _respelled(model: type[BaseModel], key: Any, value: Any) -> tuple[str, Any]:
+    name = str(key).casefold()
+    if name not in model.model_fields:
+        return str(key), value
+    choices = _choices(model.model_fields[name].annotation)
+    return name, choices.get(value.casefold(), value) if isinstance(value, str) else value
+
+
+def _choices(annotation: Any) -> dict[str, Any]:
+    """Return the fixed values that a type allows, by their spelling in lower case."""
+    if get_origin(annotation) is Literal:
+        return {str(each).casefold(): each for each in get_args(annotation)}
+    return {key: each for part in get_args(annotation) for key, each in _choices(part).items()}
 
 
 def _explain(

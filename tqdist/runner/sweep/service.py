@@ -6,17 +6,15 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-import yaml
 from pydantic import BaseModel
 
 from tqdist.errors import RequestError, suggest
 from tqdist.location import Location, expand_home, is_url
-from tqdist.runner.recipe import MOST_RECIPE_BYTES, Recipe, built_in_recipes, load_recipe
+from tqdist.runner.recipe import MOST_RECIPE_BYTES, Recipe, load_recipe, recipe_names
 from tqdist.runner.request import Options
 from tqdist.runner.sweep.schema import FolderRule, RecipeValue, ServiceFile
 from tqdist.runner.validation import parse_yaml, validated
 from tqdist.scans.pattern import compile_pattern
-from tqdist.steps.registry import step_kinds
 
 
 @dataclass(frozen=True)
@@ -89,7 +87,7 @@ class Service:
         return Rules(recipe, options, bool(values.get("skip")))
 
     def _recipe(self, recipe: RecipeValue, settings: dict[str, Any] | None) -> Recipe:
-        if isinstance(recipe, str) and recipe.casefold() not in (names := _recipe_names()):
+        if isinstance(recipe, str) and recipe.casefold() not in (names := recipe_names()):
             if not (file := self._anchored(Path(recipe))).is_file():
                 raise RequestError(f"There is no recipe file {file}. {suggest(recipe, names)}")
             recipe = str(file)
@@ -109,27 +107,13 @@ class Service:
         return Location.of(where if is_url(where) else self._anchored(Path(where)))
 
 
-def _recipe_names() -> list[str]:
-    return sorted({*built_in_recipes(), *step_kinds()})
-
-
 def _document(path: Path) -> dict[str, Any]:
     if not path.is_file() or path.stat().st_size > MOST_RECIPE_BYTES:
         raise RequestError(f"There is no service file at {path}.")
-    if not isinstance(parse_yaml(text := path.read_bytes(), path.name), dict):
+    document = parse_yaml(path.read_bytes(), path.name, names_in="folders")
+    if not isinstance(document, dict):
         raise RequestError(f"{path.name} must set `scans`, `stores`, `recipe` and `keep`.")
-    document = parse_yaml(_with_folders_quoted(text), path.name)
-    return {str(key).casefold(): value for key, value in document.items() if value is not None}
-
-
-def _with_folders_quoted(text: bytes) -> str:
-    """Keep folders' names as text: YAML takes `2024-05-01` for a date, and `007` for 7."""
-    root: Any = yaml.compose(text, yaml.SafeLoader)
-    for key, rules in root.value:
-        if key.value.casefold() == "folders" and isinstance(rules, yaml.MappingNode):
-            for folder, _ in rules.value:
-                folder.tag = "tag:yaml.org,2002:str"
-    return yaml.serialize(root)
+    return {key: value for key, value in document.items() if value is not None}
 
 
 def _parts(path: str) -> list[str]:
