@@ -1,5 +1,6 @@
 """One bad scan costs one scan, and a wrong request starts nothing."""
 
+import errno
 import os
 import sys
 
@@ -9,7 +10,11 @@ import tifffile
 
 import tqdist
 from tests.labs import MEASURED, Bright, Smooth, assert_same, contents, write_section
+from tqdist.location import Local
 from tqdist.runner import intake
+from tqdist.runner.plan import make_plan
+from tqdist.runner.remarks import remarks
+from tqdist.runner.request import Options, make_request
 from tqdist.store.arrays import StoredPlanes
 from tqdist.store.status import status_of
 
@@ -185,3 +190,21 @@ def test_channel_files_never_become_images_by_a_slip(tmp_path, store):
         tqdist.convert(tmp_path, store)
     renamed = tqdist.convert([], store, channel_names=["488=CD3", " 647=CD8"])
     assert [image.info.channel_names for image in renamed.values()] == [["CD3", "CD8"]]
+
+
+def test_a_read_only_store_is_a_wrong_request_only_if_there_is_work(scans, store, monkeypatch):
+    def refuse(self, data):
+        raise PermissionError(errno.EACCES, "Permission denied", self.url)
+
+    tqdist.convert(scans, store)
+    monkeypatch.setattr(Local, "_drafted", refuse)  # Permissions would not stop root.
+    assert len(tqdist.convert(scans, store)) == 2
+    with pytest.raises(tqdist.RequestError, match=r"Cannot write to .*zarr: Permission denied"):
+        tqdist.run([Bright()], scans, store)
+
+
+def test_a_new_scan_that_misses_an_earlier_correction_is_pointed_out(scans, store):
+    tqdist.convert(scans, store, pixel_size_um=0.25)
+    write_section(scans / "s3.ome.tif", 3)
+    ((_, remark),) = remarks(make_plan(make_request(None, scans, store, Options())))
+    assert "such as s3, give a pixel size that --pixel-size replaced" in remark

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tqdist.errors import InputError, RequestError
+from tqdist.errors import InputError
 
 if TYPE_CHECKING:
     from tqdist.image import ImageInfo
@@ -58,11 +58,10 @@ def inspect(
     from tqdist.runner.names import Names
     from tqdist.scans import find_scans, open_scan
 
-    scans, names = find_scans([scan], channels_from=channels_from).scans, Names([])
-    if not scans:
-        raise RequestError(f"There are no scans in {scan}.")
+    found, names = find_scans([scan], channels_from=channels_from), Names([])
+    found.require_scans([scan])
     infos, failed = [], False
-    for each in scans:
+    for each in found.scans:
         try:
             images = [image.info for image in open_scan(each)]
         except (InputError, OSError) as error:
@@ -193,6 +192,7 @@ def _print_plan(request: "Request") -> None:
 
     from tqdist.cli.terminal import print_table
     from tqdist.runner.plan import make_plan
+    from tqdist.runner.remarks import remarks
     from tqdist.runner.summarising import due_summaries
 
     plan = make_plan(request)
@@ -200,6 +200,9 @@ def _print_plan(request: "Request") -> None:
         (job.name, job.reason, ", ".join(["convert"] * job.converts + [*job.due]))
         for job in plan.jobs
     ]
+    rows += [(name, f"{by.name} takes its place", "remove") for name, by in plan.superseded.items()]
+    for level, remark in remarks(plan):
+        logger.log(level, "%s", remark)
     if rows:
         print_table(("image", "why", "work"), rows)
     for failure in plan.failures:

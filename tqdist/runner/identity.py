@@ -43,6 +43,14 @@ def unchanged_scan(record: ImageRecord) -> Scan:
     return scan
 
 
+def images_by_url(records: Iterable[ImageRecord]) -> dict[str, list[ImageRecord]]:
+    """Return some images by the URL that their scan had."""
+    by_url: dict[str, list[ImageRecord]] = {}
+    for record in records:
+        by_url.setdefault(record.scan.url, []).append(record)
+    return by_url
+
+
 def earlier_images(
     scans: Sequence[Scan], records: Iterable[ImageRecord]
 ) -> dict[str, list[ImageRecord]]:
@@ -51,9 +59,7 @@ def earlier_images(
     A scan is known by where it lies. One of the same name elsewhere is the same scan only if it
     has the same bytes or its whole folder moved: two studies may each have a `slide1.svs`.
     """
-    by_url: defaultdict[str, list[ImageRecord]] = defaultdict(list)
-    for record in records:
-        by_url[record.scan.url].append(record)
+    by_url = images_by_url(records)
     found = {scan.url: by_url.pop(scan.url, []) for scan in scans}
     elsewhere: defaultdict[str, list[list[ImageRecord]]] = defaultdict(list)
     for images in by_url.values():

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from tqdist import __version__
 from tqdist.image import Image
 from tqdist.runner.failures import failure_of, misnamed, scan_key
-from tqdist.runner.identity import earlier_images, has_same_content
+from tqdist.runner.identity import earlier_images, has_same_content, images_by_url
 from tqdist.runner.names import Names
 from tqdist.scans import Scan, open_scan
 from tqdist.store.catalog import Catalog
@@ -26,13 +26,22 @@ class Arrival:
     """The scan's pixels, if it had to be opened."""
 
 
+@dataclass(frozen=True)
+class Superseded:
+    """A stored image that a rescan no longer has, or whose file is now a piece of a larger scan."""
+
+    name: str
+    by: Scan
+
+
 def arrivals(
     scans: Sequence[Scan], catalog: Catalog, names: Names, known: Sequence[Failure]
-) -> Iterator[Arrival | Failure]:
+) -> Iterator[Arrival | Superseded | Failure]:
     """Yield the images of each scan, or why it has none. Only new or changed scans are opened."""
     earlier = earlier_images(scans, catalog.images.values())
     hopeless = {failure.key: failure for failure in known if failure.step is None}
     parts = set(catalog.parts)
+    by_url = images_by_url(catalog.images.values())
 
     def examine(scan: Scan) -> Sequence[Arrival | Image] | Failure:
         key = scan_key(scan)
@@ -50,12 +59,29 @@ def arrivals(
             if isinstance(found, Failure):
                 yield found
                 continue
-            by_scene = {record.scene: record for record in earlier[scan.url]}
-            for scene, each in enumerate(found):
-                if isinstance(each, Arrival):
-                    yield each
-                else:
-                    yield _opened(scan, each, (scene, len(found)), by_scene.get(scene), names)
+            images = list(_matched(scan, found, earlier[scan.url], names))
+            yield from images
+            kept = {each.record.info.name for each in images}
+            pieces = (record for file in scan.pieces for record in by_url.get(file.url, ()))
+            for record in (*earlier[scan.url], *pieces) if images else ():
+                if record.info.name not in kept:
+                    yield Superseded(record.info.name, scan)
+
+
+def _matched(
+    scan: Scan, found: Sequence[Arrival | Image], records: list[ImageRecord], names: Names
+) -> Iterator[Arrival]:
+    """Pair each scene with its stored image: by name, since a missing one shifts the numbers."""
+    old = [record.scene_name for record in records]
+    new = [each.info.name for each in found if isinstance(each, Image)]
+    are_named = all(all(each) and len(set(each)) == len(each) for each in (old, new))
+    by_name = are_named and max([len(new), *(record.scene_count for record in records)]) > 1
+    stored = {record.scene_name if by_name else record.scene: record for record in records}
+    for scene, each in enumerate(found):
+        if isinstance(each, Image):
+            record = stored.get(each.info.name if by_name else scene)
+            each = _opened(scan, each, (scene, len(found)), record, names)
+        yield each
 
 
 def _unchanged(scan: Scan, records: list[ImageRecord]) -> list[Arrival]:
@@ -79,6 +105,7 @@ def _opened(
         content_hash=old.content_hash if old and has_same_content(old, scan) else UNHASHED,
         scene=scene,
         scene_count=scene_count,
+        scene_name=image.info.name,
         first_level=0,
         overview=False,
         software=__version__,

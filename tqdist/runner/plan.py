@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from math import isclose, prod
+from math import prod
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,12 +10,12 @@ import numpy as np
 from tqdist.errors import InputError, RequestError
 from tqdist.image import Image
 from tqdist.runner.failures import scan_key, step_key
-from tqdist.runner.intake import Arrival, arrivals
+from tqdist.runner.intake import Arrival, Superseded, arrivals
 from tqdist.runner.names import Names
 from tqdist.runner.overrides import overridden
 from tqdist.runner.request import Options, Request
 from tqdist.runner.stages import Stage, stages_of
-from tqdist.scans import Found, find_scans, refresh
+from tqdist.scans import Found, Scan, find_scans, refresh
 from tqdist.store import layout
 from tqdist.store.catalog import Catalog, read_catalog
 from tqdist.store.records import Failure, ImageRecord
@@ -46,12 +46,6 @@ class Job:
         return self.wanted.info.name
 
     @property
-    def contradicts_scan(self) -> bool:
-        """Whether the user's pixel size differs from one that the scan gives."""
-        given, scanned = self.wanted.info.pixel_size_um.x, self.wanted.scanned.pixel_size_um.x
-        return bool(given and scanned and not isclose(given, scanned, rel_tol=0.01))
-
-    @property
     def pixel_bytes(self) -> int:
         """How many bytes of pixels conversion stores, before compression."""
         info = self.wanted.info
@@ -70,6 +64,8 @@ class Plan:
     failures: list[Failure] = field(default_factory=list)
     keys: dict[str, dict[str, str]] = field(default_factory=dict)
     """For each image with no job, the key of each step's result."""
+    superseded: dict[str, Scan] = field(default_factory=dict)
+    """The images to remove, each once the scan that takes its place is converted."""
 
     def parts(self) -> list[str]:
         """Return the keys of the scans that have neither an image nor a failure of their own."""
@@ -82,7 +78,7 @@ class Plan:
         """Return this run's failures, and the earlier ones that it had no say in."""
         urls = {scan.url for scan in self.found.scans}
         steps = {step.name for step in self.request.recipe}
-        redone = {job.name for job in self.jobs if job.converts}
+        redone = {job.name for job in self.jobs if job.converts} | self.superseded.keys()
         others = [
             each
             for each in self.catalog.failures
@@ -102,7 +98,7 @@ def make_plan(request: Request, found: Found | None = None) -> Plan:
     root, options, is_typed = request.store, request.options, found is None
     if request.scans:
         found = found or find_scans(request.scans, channels_from=options.channels_from)
-        _require_scans(request, found)
+        found.require_scans(request.scans)
     else:
         found = Found()
         layout.require_store(root)
@@ -120,6 +116,8 @@ def make_plan(request: Request, found: Found | None = None) -> Plan:
     for each in arrivals(found.scans, plan.catalog, names, known):
         if isinstance(each, Failure):
             plan.failures.append(each)
+        elif isinstance(each, Superseded):
+            plan.superseded[each.name] = each.by
         else:
             images[each.record.info.name] = each
             given.add(each.record.info.name)
@@ -127,32 +125,31 @@ def make_plan(request: Request, found: Found | None = None) -> Plan:
     misfits = [
         _plan_image(plan, image, options if name in given else Options(), hopeless)
         for name, image in images.items()
+        if name not in plan.superseded
     ]
     if misfits and all(misfits):
         raise RequestError(misfits[0])
     return plan
 
 
-def _require_scans(request: Request, found: Found) -> None:
-    if not found.scans:
-        hint = " One folder makes one stack: name a sub-folder." if found.folders else ""
-        raise RequestError(f"There are no scans in {', '.join(request.scans)}.{hint}")
-
-
 def _require_joined(plan: Plan) -> None:
-    """Refuse a mistyped or forgotten pattern, which would make an image of each channel's file."""
+    """Refuse what would make an image of each channel's file, or count a tile a second time."""
     loose = [scan for scan in plan.found.scans if scan.files[0].channel is None]
     if (pattern := plan.request.options.channels_from) and loose == plan.found.scans:
         raise RequestError(
             f"--channels-from {pattern!r} fits none of the scans' names, such as {loose[0].name}."
         )
     images = plan.catalog.images.items()
-    joined = {file.url: name for name, each in images for file in each.scan.files if file.channel}
+    joined = {file.url: (name, file) for name, each in images for file in each.scan.pieces}
     for scan in loose:
         if scan.url in joined:
+            name, file = joined[scan.url]
+            what, how = (
+                ("channel", "--channels-from as before") if file.channel else ("tile", "its folder")
+            )
             raise RequestError(
-                f"{scan.name} is a channel of {joined[scan.url]} in {plan.request.store}. "
-                "Give --channels-from as before."
+                f"{scan.name} is a {what} of {name} in {plan.request.store}. "
+                f"Give {how}, or another store."
             )
 
 

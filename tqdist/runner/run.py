@@ -17,12 +17,13 @@ from tqdist.runner import failures
 from tqdist.runner.converting import update_image
 from tqdist.runner.engine import Engine, start_engine
 from tqdist.runner.plan import Job, Plan, make_plan
+from tqdist.runner.remarks import remarks
 from tqdist.runner.request import Request
 from tqdist.runner.stages import stages_of
 from tqdist.runner.summarising import due_summaries, summarise
 from tqdist.store import layout, lease
 from tqdist.store.catalog import Catalog
-from tqdist.store.records import Failure
+from tqdist.store.records import Failure, ImageRecord
 from tqdist.store.stack import Stack
 from tqdist.store.writer import Writer
 from tqdist.tiles import Tiles
@@ -59,17 +60,8 @@ class Watcher:
 
     def planned(self, plan: Plan) -> None:
         """Note the jobs that are about to start."""
-        if ignored := plan.found.ignored:
-            example = ignored[0].rpartition("/")[2]
-            logger.info("Ignored %d file(s) that are not scans, such as %s.", len(ignored), example)
-        if folders := plan.found.folders:
-            logger.info("Left out %d sub-folder(s): one folder makes one stack.", len(folders))
-        if resized := [job.name for job in plan.jobs if job.contradicts_scan]:
-            logger.warning(
-                "--pixel-size replaces the size that %d scan(s) give, such as %s.",
-                len(resized),
-                resized[0],
-            )
+        for level, remark in remarks(plan):
+            logger.log(level, "%s", remark)
 
     def attempt(self, job: Job, work: Callable[[], None]) -> None:
         """Do a job's work, retrying faults that may pass. Several threads call this at once."""
@@ -105,9 +97,8 @@ def execute_plan(plan: Plan, watcher: Watcher, engine: Engine | None = None) -> 
         running = engine or stack.enter_context(start_engine(request.options))
         writer = stack.enter_context(writing(request.store))
         catalog = writer.catalog()
-        if _contents(catalog) != _contents(
-            plan.catalog
-        ):  # Another run, or its remains, came first.
+        # Another run, or its remains, may have come first.
+        if _contents(catalog) != _contents(plan.catalog):
             plan = make_plan(request, plan.found)
         watcher.planned(plan)
         failed = dict(_run_jobs(plan, writer, running, watcher, stack))
@@ -119,20 +110,28 @@ def has_nothing_to_do(plan: Plan) -> bool:
     catalog = plan.catalog
     return (
         catalog.settled
-        and not plan.jobs
+        and not (plan.jobs or plan.superseded)
         and not any(due_summaries(plan.request.recipe, catalog, plan.keys))
         and plan.standing_failures(plan.failures) == catalog.failures
     )
 
 
 @contextmanager
+def holding(root: Location, prepare: Callable[[Location], None]) -> Iterator[lease.Lease]:
+    """Prepare a folder and hold its lease. If it cannot be written, the request is wrong."""
+    with ExitStack() as stack:
+        try:
+            prepare(root)
+            held = stack.enter_context(lease.hold(root))
+        except OSError as error:
+            raise RequestError(f"Cannot write to {root}: {error.strerror or error}.") from None
+        yield held
+
+
+@contextmanager
 def writing(root: Location) -> Iterator[Writer]:
     """Hold a store, new if need be, with whatever an earlier run left half done now finished."""
-    try:
-        layout.create(root)
-    except OSError as error:
-        raise RequestError(f"Cannot write to {root}: {error.strerror or error}") from None
-    with lease.hold(root) as held:
+    with holding(root, layout.create) as held:
         writer = Writer(held)
         writer.begin()
         yield writer
@@ -196,21 +195,37 @@ def _work(
             writer.settle(job.name)
 
 
-def _finish(plan: Plan, writer: Writer, failed: dict[str, Failure]) -> Outcome:
-    images, keys = dict(plan.catalog.images), dict(plan.keys)
+def _settled_images(
+    plan: Plan, writer: Writer, now: list[Failure]
+) -> Iterator[tuple[str, ImageRecord | None]]:
+    """Yield each image that the run touched, as it now is. None stands for one that it removed."""
     for job in plan.jobs:
-        if record := writer.settle(job.name):
-            images[job.name], keys[job.name] = record, {}
+        yield job.name, writer.settle(job.name)
+    unconverted = {each.scan.url for each in now if each.step is None}
+    for name, scan in plan.superseded.items():
+        record = plan.catalog.images[name]
+        if scan.url not in unconverted:
+            writer.remove_image(record)
+            logger.warning("Removed %s: %s has taken its place.", name, scan.name)
+        yield name, record if scan.url in unconverted else None
+
+
+def _finish(plan: Plan, writer: Writer, failed: dict[str, Failure]) -> Outcome:
+    # A job that failed never reached the step that the plan knew it would fail.
+    now = [*(each for each in plan.failures if each.image not in failed), *failed.values()]
+    images, keys = dict(plan.catalog.images), dict(plan.keys)
+    for name, record in _settled_images(plan, writer, now):
+        images.pop(name, None)
+        if record:
+            images[name], keys[name] = record, {}
             with suppress(InputError):  # An unreadable rescan leaves the earlier image in place.
                 for stage in stages_of(plan.request.recipe, record):
-                    keys[job.name][stage.name] = stage.key
+                    keys[name][stage.name] = stage.key
     catalog = Catalog(images=images, tables=plan.catalog.tables)
     tables = {
         step.name: summarise(step, names, catalog, writer)
         for step, names in due_summaries(plan.request.recipe, catalog, keys)
     }
-    # A job that failed never reached the step that the plan knew it would fail.
-    now = [*(each for each in plan.failures if each.image not in failed), *failed.values()]
     catalog = Catalog(
         images=images,
         tables=catalog.tables | tables,

@@ -31,6 +31,19 @@ class Found:
     folders: list[str] = field(default_factory=list)
     """The URLs of sub-folders that are not part of any scan. They were not searched."""
 
+    def require_scans(self, where: Sequence[str]) -> None:
+        """Raise RequestError, with what was there instead, if no scan was found."""
+        if self.scans:
+            return
+        hint = ""
+        if self.folders:
+            example = self.folders[0].rpartition("/")[2]
+            hint = f" One folder makes one stack: name a sub-folder, such as {example}."
+        elif self.ignored:
+            example = self.ignored[0].rpartition("/")[2]
+            hint = f" If a file such as {example} is one, name it outright."
+        raise RequestError(f"There are no scans in {', '.join(where)}.{hint}")
+
 
 def find_scans(where: Sequence[str], *, channels_from: str | None = None) -> Found:
     """Return the scans among files, folders and URLs, without reading any pixels.

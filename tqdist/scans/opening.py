@@ -1,6 +1,7 @@
 """Opens a scan as lazy images that any worker can read."""
 
 import errno
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -19,6 +20,8 @@ from tqdist.scans.scan import Scan, ScanFile
 from tqdist.scans.scene import Scene
 from tqdist.scans.stitching import stitch
 
+logger = logging.getLogger(__name__)
+
 
 def open_scan(scan: Scan) -> list[Image]:
     """Return one image per scene, with level 0 alone, reading only headers.
@@ -29,7 +32,9 @@ def open_scan(scan: Scan) -> list[Image]:
     with _blame(scan):
         if scan.files[0].tile is not None:
             tiles, corners = zip(*map(_open_tile, scan.files), strict=True)
-            return [stitch(scan.files, tiles, corners)]
+            slide = stitch(scan.files, tiles, corners)
+            logger.info("%s is stitched from %d tile(s).", scan.stem, len(tiles))
+            return [slide]
         with OPEN_SCANS.borrow(scan, afresh=True) as scenes:
             return [_image(scan, index, scene) for index, scene in enumerate(scenes)]
 

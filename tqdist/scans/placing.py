@@ -100,5 +100,5 @@ def _refusal(claims: Sequence[Claim], twins: tuple[int, int] | None) -> str:
         cause = f"{min(claims, key=lambda c: (bool(c.named), bool(c.tagged))).name} has no position"
     return (
         f"{cause}, so the tiles cannot be stitched. Put each tile's centre in its name, as "
-        "slide_[x,y] in µm, or rename files that are not tiles of this slide"
+        "slide_[x,y] in µm, or give one tile at a time to keep them apart"
     )

@@ -59,6 +59,11 @@ class Scan(Frozen):
     """The first one decides the format."""
 
     @property
+    def pieces(self) -> list[ScanFile]:
+        """The tiles or channel files that were joined, each of which could be a scan alone."""
+        return [file for file in self.files if file.channel or file.tile is not None]
+
+    @property
     def name(self) -> str:
         """The last part of the URL, for messages."""
         return locate(self.url).name

@@ -63,6 +63,8 @@ class ImageRecord(Record):
     content_hash: str
     scene: int
     scene_count: int
+    scene_name: str = ""
+    """What the scan calls the scene, by which it is known again after a rescan."""
     first_level: int
     """The finest level that is stored: 0 unless `keep: overview`."""
     overview: bool

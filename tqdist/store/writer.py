@@ -1,6 +1,6 @@
 """Publishes images, results and stack tables: pixels first, then metadata, then the record."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 from uuid import uuid4
@@ -18,6 +18,7 @@ from tqdist.store.swap import Draft
 
 _STACK = "tables"
 """The subject of drafts that belong to no image. No image can have this name."""
+_FOLDERS = ("labels", "tables", "derived")
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,17 @@ class Writer:
         draft.put(record_path, new.model_dump_json(indent=1).encode())
         draft.commit()
 
+    def remove_image(self, record: ImageRecord) -> None:
+        """Remove an image and its results. Its folder stays if it holds someone else's files."""
+        name, parts, draft = record.info.name, _parts(record), self.draft()
+        draft.remove(layout.image_record_path(name))
+        ours = {*parts, *_FOLDERS, *(f"{folder}/{layout.GROUP}" for folder in _FOLDERS)}
+        if set(_outline(self.root / name)) <= ours:
+            draft.remove(name)
+        else:
+            self._swap_parts(draft, f"{name}/", parts, [], [])
+        draft.commit()
+
     def publish_tables(
         self, draft: Draft, step: str, old: TableRecord | None, new: TableRecord
     ) -> None:
@@ -115,7 +127,7 @@ class Writer:
         lost = [part for part in before if part not in after]
         for part in staged:
             draft.move(part, base + part)
-        for folder in ("labels", "tables", "derived"):
+        for folder in _FOLDERS:
             added, removed = _members(folder, staged), _members(folder, lost)
             if added or removed:
                 listed = layout.group_attributes(self.root / f"{base}{folder}")
@@ -137,6 +149,13 @@ def result_parts(step: str, result: ResultRecord) -> list[str]:
 def pixel_parts(record: ImageRecord) -> list[str]:
     """Return the arrays and the metadata that make up an image, by their paths within it."""
     return [*map(str, record.levels), layout.GROUP]
+
+
+def _outline(image: Location) -> Iterator[str]:
+    """Yield what lies in an image's folder, down to the depth of its parts."""
+    for prefix in ("", *(f"{folder}/" for folder in _FOLDERS)):
+        files, folders = (image / prefix.rstrip("/") if prefix else image).list()
+        yield from (prefix + name for name in (*folders, *(entry.name for entry in files)))
 
 
 def _kept(step: str, old: ImageRecord, new: ImageRecord) -> bool:

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from functools import partial
 from itertools import chain
@@ -11,16 +10,17 @@ from itertools import chain
 from natsort import natsorted, ns
 
 from tqdist.errors import RequestError
+from tqdist.location import Location
 from tqdist.runner.engine import Engine
 from tqdist.runner.plan import Plan
 from tqdist.runner.request import Options
-from tqdist.runner.run import Outcome, Watcher, execute_plan
+from tqdist.runner.run import Outcome, Watcher, execute_plan, holding
 from tqdist.runner.sweep.folders import Folder, stack_folders
 from tqdist.runner.sweep.report import Report
 from tqdist.runner.sweep.service import Service
 from tqdist.runner.sweep.sharing import LazyEngine, bounded_map
 from tqdist.runner.sweep.visits import Visit, visit
-from tqdist.store import layout, lease
+from tqdist.store import layout
 from tqdist.store.archive_index import (
     ArchiveIndex,
     SweepRecord,
@@ -66,7 +66,7 @@ def sweep(
     options = service.options.model_copy(update=given)
     folders = stack_folders(service)
     folders = chain([next(folders)], folders)  # An empty mount is refused before anything is made.
-    with _holding(service) as held:
+    with holding(root, _refuse_store) as held:
         if not (before := read_index(root)):
             write_index(root, before := refreshed(root, None))
         visits = _visit_all(service, folders, watcher, options)
@@ -87,17 +87,9 @@ def dry_run(service: Service, *, retry_failed: bool = False) -> list[Visit]:
     return _in_order(visits)
 
 
-@contextmanager
-def _holding(service: Service) -> Iterator[lease.Lease]:
-    root = service.stores
-    with ExitStack() as stack:
-        try:
-            if layout.is_store(root):
-                raise RequestError(f"`stores` must be a folder for stores, but {root} is one.")
-            held = stack.enter_context(lease.hold(root))
-        except OSError as error:
-            raise RequestError(f"Cannot write to {root}: {error.strerror or error}") from None
-        yield held
+def _refuse_store(root: Location) -> None:
+    if layout.is_store(root):
+        raise RequestError(f"`stores` must be a folder for stores, but {root} is one.")
 
 
 def _visit_all(
