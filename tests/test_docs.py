@@ -3,10 +3,12 @@
 import re
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import tqdist
 from tests.labs import tqdist_process
+from tests.pages.reading import fits, show
 from tqdist.runner.recipe import built_in_recipes
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -19,15 +21,35 @@ BUILD_ON_THE_DEMO = [
 ]
 
 
-def test_the_demo_runs_every_recipe_and_the_docs_read_it(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    done = tqdist_process("demo")
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
+    done = tqdist_process("demo", cwd=folder)
     assert done.returncode == 0, done.stderr
+    return folder / "tqdist-demo"
+
+
+def test_the_demos_report_shows_every_method_with_no_errors_or_requests(demo, page):
+    faults = show(page, demo / "report.html")
+    assert "2 sections to scan again" in page.locator("section").first.inner_text()
+    assert page.get_by_text("could not be shown").count() == 0
+    assert page.locator("article").count() == len(built_in_recipes())
+    for plot in ("Focus through", "Separation of", "Sizes", "Copy numbers", "By phenotype"):
+        assert page.get_by_alt_text(f"Plot: {plot}").first.is_visible()
+    assert page.locator("[id$=step-autofluorescence] .pair").count()
+    assert page.locator(".references li", has_text="FrenchFISH").count() == 1
+    assert fits(page, 1280)
+    assert fits(page, 360)
+    assert faults == []
+
+
+def test_the_demo_runs_every_recipe_and_the_docs_read_it(demo, monkeypatch):
+    monkeypatch.chdir(demo.parent)
     for recipe in built_in_recipes():
-        assert len(tqdist.open(f"tqdist-demo/{recipe}.zarr").table(recipe))
+        assert len(tqdist.open(f"tqdist-demo/{recipe}.zarr"))
+        assert len(pd.read_csv(f"tqdist-demo/{recipe}.csv"))
     rescans = tqdist.open("tqdist-demo/focus.zarr").table("focus.rescan")
     assert rescans["reason"].tolist() == ["blurred throughout", "partly blurred"]
-    assert Path("tqdist-demo/focus.png").read_bytes().startswith(b"\x89PNG")
     for page in BUILD_ON_THE_DEMO:
         (snippet,) = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S)
         exec(compile(snippet, page, "exec"), {"__name__": "snippet"})

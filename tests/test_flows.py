@@ -1,6 +1,7 @@
 """The flows, against a real Prefect server and real Dask worker processes."""
 
 import os
+import shutil
 from types import SimpleNamespace
 
 import httpx
@@ -9,9 +10,10 @@ import pytest
 import tqdist
 from tests.labs import assert_same, contents, tqdist_process
 from tests.servers import free_port, wait_until
+from tqdist.location import Location
 from tqdist.steps.focus.simulate import simulate_series
 
-ODD_NAME = "<b>a|{b}"
+ODD_NAME = "=1+1 <b>a|{b} $x$ *y*"
 
 
 @pytest.fixture(scope="module")
@@ -68,6 +70,26 @@ def test_the_run_shows_in_the_ui(prefect_server, failed_run, page):
     page.goto(f"{prefect_server.url}/artifacts/artifact/{by_type['markdown']['id']}")
     for text in (ODD_NAME, "cut.tif", "out_of_focus"):
         page.get_by_role("cell", name=text).first.wait_for()
+    report = failed_run[0] / "brain 42.report.html"
+    page.get_by_text(f"The report is {report}").wait_for()
+    assert b"1 scan failed" in report.read_bytes()
+
+
+def test_a_report_that_cannot_be_left_does_not_fail_the_run(failed_run):
+    from tqdist.flows.artifacts import leave_stack_report
+
+    store = shutil.copytree(failed_run[0] / "brain 42.zarr", failed_run[0] / "copy.zarr")
+    (mine := store.with_name("copy.report.html")).write_text("mine")
+    assert leave_stack_report(tqdist.open(store)).endswith(f"tqdist report {store}")
+    assert mine.read_text() == "mine"
+
+
+def test_a_sweep_leaves_an_overview_among_the_stores(failed_run, tmp_path):
+    from tqdist.flows.artifacts import leave_archive_report
+
+    shutil.copytree(failed_run[0] / "brain 42.zarr", tmp_path / "mice/brain.zarr")
+    assert leave_archive_report(Location.of(tmp_path)) == f"The report is {tmp_path}/report.html"
+    assert b"mice/brain" in (tmp_path / "report.html").read_bytes()
 
 
 def test_conversion_is_a_flow_too(prefect_server, failed_run):

@@ -112,7 +112,7 @@ def test_a_damaged_part_costs_that_part_alone(copy):
     shutil.rmtree(copy / "=1+1/0/c")
     (copy / "tables/objects/table.parquet").write_bytes(b"torn")
     html = stack_page(tqdist.open(copy))
-    assert "could not be read" in text_of(html).partition("Images")[2]
+    assert "table objects Cannot read" in text_of(html).partition("could not be shown")[2]
     assert [each[0] for each in pictures_in(html, "images")] == ["$x$", "<b>a<b>", "a|b"]
 
 
@@ -158,6 +158,7 @@ def test_a_labs_own_steps_need_no_report_code(tmp_path, monkeypatch, is_installe
     assert [each[0] for each in pictures_in(html, "step-smooth")] == ["s1 before", "s1 after"]
     assert "1 row on the list bright.look" in text
     assert "threshold = 998" in text
+    assert "could not be shown" not in text
     assert ("bright: finds the pixels above a threshold" in text) == is_installed
     assert ("Our lab (2030)." in text) == is_installed
 
@@ -196,6 +197,21 @@ class Grid(Step):
     def measure(self, image, results, tiles):
         y, x = np.mgrid[10:600:20, 10:600:20].reshape(2, -1)
         return Result([{"count": len(y)}], pd.DataFrame({"label": 1, "y_px": y, "x_px": x}))
+
+
+class Odd(Step):
+    kind = "odd"
+
+    def measure(self, image, results, tiles):
+        objects = pd.DataFrame({"label": [1], "y_px": 5, "x_px": 5, "area_px": "large"})
+        return Result([{"peaks": [3, 4], "note": None}], objects)
+
+
+def test_tables_that_no_plot_expects_still_give_a_report(tmp_path):
+    write_squares(tmp_path / "scans/s1.ome.tif", 0, (60, 60))
+    html = stack_page(run([Odd()], tmp_path / "scans", tmp_path / "a.zarr"))
+    assert "image peaks s1 [3 4]" in text_of(html)
+    assert pictures_in(html, "images")[0][2]["odd"].any()
 
 
 def test_a_crop_marks_every_object_though_the_thumbnail_takes_a_sample(tmp_path, monkeypatch):

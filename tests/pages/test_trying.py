@@ -48,7 +48,7 @@ def test_each_setting_is_counted_and_shown_on_each_crop(pixels, cli, tmp_path, p
     assert page.locator("h1").inner_text() == "<b>a"
     assert "thresholds come from the crops" in page.locator(".notice").inner_text()
     captions = page.locator("figcaption").all_inner_texts()
-    assert captions[4] == f"objects.threshold = 1150 {expected[4]} objects"
+    assert captions[4] == f"objects.threshold = 1150\n{expected[4]} objects"
     assert page.locator("img[data-step=objects]:visible").count() == 6
     assert fits(page, 360)
     assert faults == []
@@ -138,3 +138,5 @@ def test_outlines_drawn_on_the_slide_are_never_laid_on_a_crop(pixels):
     (results,) = trial.measured(trial.windows[0])
     assert list(results) == ["objects"]
     assert "regions are drawn on the whole slide" in next(trial.caveats())
+    undrawn = Trial(trial.image, trial.windows, variants_of(["regions", recipe[1]], {}, {}))
+    assert list(undrawn.caveats()) == []

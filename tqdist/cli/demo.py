@@ -12,6 +12,7 @@ from tqdist.errors import RequestError
 
 logger = logging.getLogger(__name__)
 
+_MAIN_STEPS = {"multiplex": "phenotypes"}
 _MARKER = "README.txt"
 _ABOUT = "Made by `tqdist demo`: simulated scans, their stores and their tables. Safe to delete.\n"
 
@@ -33,6 +34,7 @@ def demo(
     _study(folder, "autofluorescence", _simulate_tissue)
     _study(folder, "fish", simulate_fields, {"fish.thickness_um": DEMO_SECTION.thickness_um})
     _study(folder, "foci", partial(write_phantoms, seeds=[1000]))  # The model has seen lower seeds.
+    _study(folder, "multiplex", _simulate_panel)
     report = folder / "report.html"
     logger.info("\n$ tqdist report %s -o %s", folder, report)
     report.write_bytes(archive_page(open_archive(folder)))
@@ -46,6 +48,16 @@ def _simulate_tissue(scans: Path) -> None:
     tissue = simulate()
     names, size_um = tissue.channel_names, tissue.pixel_size_um
     write_scan(scans / "tissue.ome.tif", tissue.pixels, channel_names=names, pixel_size_um=size_um)
+
+
+def _simulate_panel(scans: Path) -> None:
+    from tqdist.steps.cells.simulation import simulate_multiplex
+    from tqdist.steps.simulation import write_scan
+
+    for seed in range(2):
+        slide = simulate_multiplex((512, 512), pixel_size_um=0.5, seed=seed)
+        scan = scans / f"biopsy_{seed + 1}.ome.tif"
+        write_scan(scan, slide.pixels, channel_names=slide.channel_names, pixel_size_um=0.5)
 
 
 def _claim(folder: Path) -> None:
@@ -63,7 +75,7 @@ def _study(
     simulate: Callable[[Path], object],
     settings: Mapping[str, object] | None = None,
 ) -> None:
-    """Simulate a recipe's scans if they are not there, run it, and export its last table."""
+    """Simulate a recipe's scans if they are not there, run it, and export its main table."""
     from tempfile import TemporaryDirectory
 
     from tqdist.cli.running import run_with_progress
@@ -73,13 +85,12 @@ def _study(
 
     scans, store = folder / "scans" / recipe, folder / f"{recipe}.zarr"
     if not scans.exists():
-        with TemporaryDirectory(
-            dir=folder
-        ) as draft:  # Half a series must not pass for a whole one.
+        # Half a series must not pass for a whole one.
+        with TemporaryDirectory(dir=folder) as draft:
             simulate(Path(draft) / recipe)
             scans.parent.mkdir(exist_ok=True)
             (Path(draft) / recipe).rename(scans)
     changes = "".join(f" --set {key}={value}" for key, value in (settings or {}).items())
     logger.info("\n$ tqdist run %s %s -o %s%s", recipe, scans, store, changes)
     run_with_progress(make_request(recipe, scans, store, Options(), settings))
-    write_table(open_stack(store).table(recipe), folder / f"{recipe}.csv")
+    write_table(open_stack(store).table(_MAIN_STEPS.get(recipe, recipe)), folder / f"{recipe}.csv")

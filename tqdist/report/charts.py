@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 BLUE, RED, PALE, GREY = "#0072B2", "#C1272D", "#BFDCEC", "#9AA3AB"
 COLOURS = (BLUE, "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", GREY)
@@ -68,6 +69,8 @@ def name_images(axes: "Axes", names: Sequence[object]) -> None:
     labels = [short(names[place]) for place in places]
     is_crowded = len(labels) * max(map(len, labels)) > 40
     axes.set_xticks(places, labels, rotation=90 * is_crowded, size=8, parse_math=False)
+    figure = cast("Figure", axes.figure)
+    figure.set_figheight(figure.get_figheight() + 0.06 * max(map(len, labels)) * is_crowded)
     axes.set_xlim(-0.6 - len(names) / 100, len(names) * 1.01 - 0.4)
 
 

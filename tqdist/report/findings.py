@@ -104,10 +104,13 @@ class Finding:
         return table.assign(weight=1 if near else max(1, count / most))
 
     def sample(self, columns: Sequence[str]) -> pd.DataFrame:
-        """Return some objects of some images, for a plot."""
+        """Return some objects of some images, whose `weight`s add up to about the stack's count."""
         images = spread(self.with_objects, MOST_SAMPLED_IMAGES)
         parts = [self.objects(image, columns, MOST_SAMPLED_OBJECTS) for image in images]
-        return pd.concat([*filter(len, parts)] or [pd.DataFrame()], ignore_index=True)
+        if not any(map(len, parts)):
+            return pd.DataFrame()
+        joined = pd.concat(filter(len, parts), ignore_index=True)
+        return joined.assign(weight=joined["weight"] * len(self.with_objects) / len(images))
 
     def no_objects(self) -> pd.DataFrame:
         """Return an empty table with the objects' columns and types."""

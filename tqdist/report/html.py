@@ -137,8 +137,9 @@ def table(
     frame: pd.DataFrame, allowance: Allowance, flagged: Iterable[str] = (), rest: str = ""
 ) -> Markup:
     """Render as much of a table as fits, without its empty columns. `rest` says where it all is."""
-    filled = frame.loc[:, (frame.notna() & frame.astype(object).ne("")).any()]
-    part, marked = filled.iloc[:MOST_ROWS, :MOST_COLUMNS], set(flagged)
+    head, marked = frame.iloc[:MOST_ROWS], set(flagged)
+    filled = [name for name in head if any(map(shown, head[name]))]
+    part = head[filled[:MOST_COLUMNS]]
     is_number = [name in part.select_dtypes("number") for name in part]
     rows = allowance.take(
         piece("row", zip(row, is_number, strict=True), bool(row) and str(row[0]) in marked)
@@ -147,9 +148,9 @@ def table(
     cuts = [
         f"the first {kept:,} of {total:,} {what}"
         for kept, total, what in zip(
-            (len(rows), part.shape[1]), filled.shape, ("rows", "columns"), strict=True
+            (len(rows), part.shape[1]), (len(frame), len(filled)), ("rows", "columns"), strict=True
         )
-        if kept < total and len(part)
+        if kept < total
     ]
     note = f"This shows {' and '.join(cuts)}. {rest}" if cuts else ""
     return piece("table", list(zip(part, is_number, strict=True)), rows, note)

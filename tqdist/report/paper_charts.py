@@ -35,7 +35,7 @@ def size_charts(objects: pd.DataFrame) -> Iterator["Axes"]:
     column = next((name for name in known if objects[name].notna().all()), None)
     if column is None or (objects := objects[objects[column] > 0])[column].nunique() < 5:
         return
-    areas, axes = objects[column].to_numpy(float), new_axes("Sizes")
+    areas, axes = objects[column].to_numpy(float), new_axes("Sizes" + _if_sampled(objects))
     edges = np.geomspace(areas.min(), areas.max(), min(25, len(np.unique(areas)) // 2 + 2))
     axes.hist(areas, list(edges), weights=objects["weight"], color=BLUE, rwidth=0.9)
     axes.set(xlabel=in_words(column), ylabel="objects", xscale="log")
@@ -43,11 +43,16 @@ def size_charts(objects: pd.DataFrame) -> Iterator["Axes"]:
     yield axes
     if "brightness" in objects:
         some = objects.iloc[:: -(-len(objects) // MOST_DOTS)]
-        axes = new_axes("Brightness and size" + f", of {len(some)}" * (len(some) < len(objects)))
+        is_all = len(some) == objects["weight"].sum()
+        axes = new_axes("Brightness and size" + ("" if is_all else f", of {len(some)}"))
         axes.plot(some[column], some["brightness"], ".", color=BLUE, alpha=0.5)
         axes.set(xlabel=in_words(column), ylabel="brightness above background", xscale="log")
         _plain_numbers(axes.xaxis)
         yield axes
+
+
+def _if_sampled(objects: pd.DataFrame) -> str:
+    return ", estimated from a sample" if objects["weight"].gt(1).any() else ""
 
 
 def _plain_numbers(axis: "Axis") -> None:
@@ -61,7 +66,10 @@ def _plain_numbers(axis: "Axis") -> None:
 
 def correlation_chart(objects: pd.DataFrame) -> "Axes":
     """Plot how alike the channels are in each object, with the removed objects apart."""
-    objects, axes = objects.dropna(subset="correlation"), new_axes("Correlation between channels")
+    objects, axes = (
+        objects.dropna(subset="correlation"),
+        new_axes("Correlation" + _if_sampled(objects)),
+    )
     parts = [objects[objects["autofluorescent"] == flag] for flag in (False, True)]
     axes.hist(
         [part["correlation"].clip(-1, 1) for part in parts],
@@ -70,7 +78,7 @@ def correlation_chart(objects: pd.DataFrame) -> "Axes":
         color=[GREY, RED],
         stacked=True,
     )
-    axes.set(xlabel="correlation", ylabel="objects", xticks=[-1, -0.5, 0, 0.5, 1])
+    axes.set(xlabel="correlation between channels", ylabel="objects", xticks=[-1, -0.5, 0, 0.5, 1])
     add_legend(axes, axes.containers, ["kept", "autofluorescent"])
     return axes
 
@@ -91,7 +99,7 @@ def k_charts(curves: Sequence[pd.DataFrame]) -> Iterator["Axes"]:
             ring = axes.plot(curve["k"][chosen], values[chosen], "o", color=RED, mfc="none", ms=10)
         axes.set(xlabel="clusters, k", ylabel=label)
         axes.locator_params("x", integer=True)
-        add_legend(axes, [*line, *ring], ["one image", "chosen"])
+        add_legend(axes, [*line, *ring], [f"{len(drawn)} image(s)", "chosen"])
         yield axes
 
 

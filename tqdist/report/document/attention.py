@@ -78,8 +78,10 @@ def worklist_notice(name: str, rows: pd.DataFrame, count: int) -> Notice:
 def unread_notice(causes: Mapping[str, str]) -> Notice:
     """Name what the report itself could not read."""
     rows = pd.DataFrame(sorted(causes.items()), columns=["part", "cause"])
-    title = f"{counted(len(rows), 'part')} could not be read"
-    return Notice("act", title, "They are missing from this report. Run `tqdist verify`.", rows)
+    title = f"{counted(len(rows), 'part')} could not be shown"
+    return Notice(
+        "act", title, "The rest of the report stands. `tqdist verify` finds damage.", rows
+    )
 
 
 def store_notices(stack: Stack, status: Status) -> Iterator[Notice]:

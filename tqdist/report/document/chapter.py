@@ -13,7 +13,7 @@ from tqdist.report.document.close_ups import CloseUps
 from tqdist.report.document.drawing import Layer, Unread
 from tqdist.report.document.gallery import Gallery
 from tqdist.report.document.methods import Method, render_methods
-from tqdist.report.findings import MOST_SAMPLED_IMAGES, Finding, findings_of
+from tqdist.report.findings import Finding, findings_of
 from tqdist.report.html import Allowance, counted, piece, shown, table
 from tqdist.report.pictures.encoding import plot_url
 from tqdist.report.pictures.styles import MASK, PALETTE
@@ -36,7 +36,6 @@ class Section(NamedTuple):
     figures: list[tuple[str, str]]
     """A few headline numbers, each with what it counts."""
     plots: list[Markup]
-    note: str
     close_ups: Markup
     table: Markup
 
@@ -77,9 +76,11 @@ class Chapter:
 
 
 def _acted(finding: Finding) -> bool:
-    """Return False for a `project` with nothing to flatten, or `regions` with none drawn."""
-    made = any(each.derived or each.labels for each in finding.results.values())
-    return made or finding.kind not in ("project", "regions")
+    """Return False for a step that had nothing to do, such as `project` on flat images."""
+    results = finding.results.values()
+    if finding.kind in ("project", "regions"):
+        return any(each.derived or each.labels for each in results)
+    return any(each.derived or each.labels or each.tables or each.totals for each in results)
 
 
 def _with_sound_table(finding: Finding, unread: Unread) -> Finding:
@@ -124,13 +125,11 @@ def _section(method: Method, crops: CloseUps, allowance: Allowance) -> Section:
     finding, plots = method.finding, []
     with crops.unread.noting(f"plots of {finding.name}"):
         plots = allowance.part(0.5).take(map(_plot, figures_of(finding, "Focus through the stack")))
-    is_sampled = len(finding.with_objects) > MOST_SAMPLED_IMAGES and finding.has_sized_objects
-    note = f"Plots of objects draw on {MOST_SAMPLED_IMAGES} images, evenly through the stack."
     rest = f"For all of it, use `tqdist table STORE {finding.name}`."
     rows = table(finding.table, allowance.part(0.5), crops.flagged, rest)
     close_ups = Markup() if finding.is_area else crops.render(allowance)
     figures = _figures(finding)
-    return Section(finding.name, method.about, figures, plots, note * is_sampled, close_ups, rows)
+    return Section(finding.name, method.about, figures, plots, close_ups, rows)
 
 
 def _plot(figure: "Figure") -> Markup:

@@ -1,5 +1,6 @@
 """Reads from a store what a picture shows."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -24,6 +25,8 @@ from tqdist.store.stack import StoredImage
 MOST_DRAWN = 200_000
 """So many objects are only ever shaded, for which a sample does as well as all."""
 
+logger = logging.getLogger(__name__)
+
 
 @dataclass
 class Unread:
@@ -36,8 +39,10 @@ class Unread:
         """Note why the block failed to read something, and go on."""
         try:
             yield
-        except (TqdistError, OSError) as error:
-            self.causes.setdefault(subject, str(error))
+        except Exception as error:  # A lab's own step may have stored what no plot expects.
+            logger.debug("Cannot show %s.", subject, exc_info=error)
+            is_ours = isinstance(error, TqdistError | OSError)
+            self.causes.setdefault(subject, str(error) if is_ours else repr(error))
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from tqdist.store.stack import Stack, StoredImage
 
 MOST_THUMBNAILS, PREVIEWED = 1000, 24
 LEAST_SIDE_PX, MOST_SIDE_PX, LONE_SIDE_PX, MOST_LONE = 160, 600, 900, 4
+SMALL_CANVAS_PX = 256
 BYTES_PER_PX = 0.3
 """What a thumbnail with one overlay usually costs, once it is text."""
 THREADS = 4
@@ -65,7 +66,7 @@ class Gallery:
     def _picture(self, image: StoredImage, side_px: int) -> Picture:
         shown, name = pyramid(image, plain_source(image)), image.name
         look, view = Look.of(shown.info), View.whole(shown.info, image.record.levels, side_px)
-        view = view._replace(side_px=min(side_px, 2 * max(view.window.shape)))
+        view = view._replace(side_px=min(side_px, max(SMALL_CANVAS_PX, 2 * max(view.window.shape))))
         photo = photo_url(view.reduced(look.painted(planes_in(shown, look, view))), 75)
         overlays: dict[str, str] = {}
         for layer in self.layers:

@@ -46,7 +46,10 @@ def _worklists(stack: StackSummary) -> dict[str, int]:
 def _state(stack: StackSummary) -> str:
     if stack.unreadable or not stack.stamp:
         return "unreadable" if stack.unreadable else "unfinished"
-    is_stale = any(states.get("stale") for states in stack.steps.values())
+    is_stale = any(
+        states.get("stale") or (states.get("missing") and not stack.failures)
+        for states in stack.steps.values()
+    )
     return "out of date" if stack.outdated_tables or is_stale else "up to date"
 
 

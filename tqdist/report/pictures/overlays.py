@@ -35,9 +35,7 @@ def overlay(view: View, style: Style, objects: pd.DataFrame | None, labels: Arra
     if not style.filled:
         y_px, x_px = (objects[axis].to_numpy(float)[~outlined] for axis in ("y_px", "x_px"))
         seen, rows, columns = view.placed(y_px, x_px)
-        # Among the colours of many channels, only a solid mark shows its own.
-        is_solid = labels is None and len(np.unique(inks)) > 1
-        _draw_points(canvas, style.palette, (rows, columns, inks[~outlined][seen]), solid=is_solid)
+        _draw_points(canvas, style, rows, columns, inks[~outlined][seen])
     return canvas
 
 
@@ -88,10 +86,8 @@ def _shadow(canvas: Array, marks: Array, alpha: int = 70) -> None:
     canvas[ndi.binary_dilation(marks) & (canvas[..., 3] == 0)] = (0, 0, 0, alpha)
 
 
-def _draw_points(
-    canvas: Array, palette: Array, points: tuple[Array, Array, Array], *, solid: bool
-) -> None:
-    rows, columns, inks = points
+def _draw_points(canvas: Array, style: Style, rows: Array, columns: Array, inks: Array) -> None:
+    palette, solid = style.palette, style.solid
     room_px = canvas[..., 0].size / max(1, len(rows))
     if room_px < PX_PER_DOT:
         _shade_density(canvas, palette, rows, columns, inks)

@@ -28,20 +28,23 @@ class Style:
     """The colour of each class. Objects of any other get `colour`."""
     filled: bool = False
     """Whether the objects of `classes` are tinted, and the rest left out."""
+    solid: bool = False
+    """Whether objects without an outline get a dot, where a ring would hide a cell's membrane."""
 
     @classmethod
     def of(cls, kind: str, colour: str, objects: pd.DataFrame, summary: pd.DataFrame) -> "Style":
         """Colour by the text that the step also summarises by, or else by a yes-or-no column."""
         if kind == "focus":
             return cls(BLUR, "blurred", {True: BLUR}, filled=True)
+        solid = kind in ("cells", "phenotypes")
         shared = [name for name in summary if name in objects and name != "image"]
         shared.sort(key=lambda name: name == "region")  # What an object is matters more than where.
         for name in summary[shared].select_dtypes(exclude=["number", "bool"]):
             values = list(summary[name].dropna().unique())
             if len(values) > 1:
-                return cls(OTHER, name, dict(zip(values, PALETTE, strict=False)))
+                return cls(OTHER, name, dict(zip(values, PALETTE, strict=False)), solid=solid)
         flags = list(objects.select_dtypes("bool"))
-        return cls(OTHER, flags[0], {True: colour}) if flags else cls(colour)
+        return cls(OTHER, flags[0], {True: colour}) if flags else cls(colour, solid=solid)
 
     def key(self, step: str) -> dict[str, str]:
         """Return the colours by what they stand for."""

@@ -120,7 +120,7 @@ class Trial:
         steps = [
             step.model_copy(update={"outline": "auto"}) if _follows_outlines(step) else step
             for step in recipe
-            if step.kind != "regions"
+            if not (step.kind == "regions" and _follows_outlines(step))
         ]
         varied = {key.partition(".")[0].casefold() for key in self.variants[0].values}
         if not steps or not varied <= {step.name.casefold() for step in steps}:
@@ -129,4 +129,5 @@ class Trial:
 
 
 def _follows_outlines(step: Step) -> bool:
-    return step.kind == "regions" or isinstance(getattr(step, "outline", None), Path)
+    field = {"regions": "file", "foci": "outline"}.get(step.kind, "")
+    return isinstance(getattr(step, field, None), Path)
