@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -10,7 +11,6 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
-from urllib.parse import urlsplit
 from uuid import uuid4
 
 from tqdist.errors import RequestError
@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from obstore.store import S3Store
 
 
+_WRONG_PATH = (errno.EACCES, errno.EISDIR, errno.ELOOP, errno.ENAMETOOLONG, errno.ENOTDIR)
+
+
 def is_url(text: str) -> bool:
     """Return whether a URL is meant. `s3:/bucket` is a slip, and must not become a local folder."""
     return "://" in text or text.casefold().startswith("s3:/")
@@ -27,7 +30,20 @@ def is_url(text: str) -> bool:
 
 def expand_home(path: str | os.PathLike[str]) -> Path:
     """Fill in `~` as a shell does. `Path.expanduser` raises for a name such as `~old`."""
-    return Path(os.path.expanduser(path))  # noqa: PTH111
+    if re.search("[\0\ud800-\udc7f\udd00-\udfff]", text := os.fspath(path)):
+        raise RequestError(f"{text!r} is not a path.")
+    return Path(os.path.expanduser(text))  # noqa: PTH111
+
+
+@contextmanager
+def typed_path(path: object) -> Iterator[None]:
+    """Raise RequestError if a path that the user gave is forbidden, or cannot lead anywhere."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _WRONG_PATH:
+            raise
+        raise RequestError(f"Cannot use {path}: {error.strerror}.") from None
 
 
 def escaped(path: str) -> str:
@@ -64,16 +80,16 @@ class Location(ABC):
         """Return the location of a local path or an `s3://` URL."""
         if isinstance(where, Location):
             return where
-        text = os.fspath(where)
+        if not (text := os.fspath(where)):  # It would mean the current folder.
+            raise RequestError("A path is empty. Is it a variable that is not set?")
         if not is_url(text):
             return Local(os.path.abspath(expand_home(text)))  # noqa: PTH100 (keeps links)
-        parts = urlsplit(text)
-        if parts.scheme != "s3" or not parts.netloc or "@" in parts.netloc:
+        if not (address := re.fullmatch(r"(?i)s3://([\w.-]+(/.*)?)", text)):
             raise RequestError(
-                f"Cannot use this {parts.scheme}:// address. Give a path or s3://bucket/prefix, "
-                "with any keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+                f"Cannot use this {text.partition(':')[0]}:// address. Give a path or "
+                "s3://bucket/prefix, with any keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
             )
-        return S3(f"s3://{text.partition('://')[2].rstrip('/')}")
+        return S3(f"s3://{address[1].rstrip('/')}")
 
     def __str__(self) -> str:
         return self.url
@@ -170,7 +186,11 @@ class Local(Location):
 
     @contextmanager
     def _drafted(self, data: bytes) -> Iterator[Path]:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+        except FileExistsError as error:  # `create` keeps this error for the file itself.
+            cause = f"{error.filename} is a file, or a link that leads nowhere"
+            raise NotADirectoryError(errno.ENOTDIR, cause) from None
         draft = self.path.with_name(f".{uuid4().hex}.draft")
         try:
             draft.write_bytes(data)

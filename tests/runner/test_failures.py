@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shutil
 import sys
 
 import numpy as np
@@ -10,6 +11,7 @@ import tifffile
 
 import tqdist
 from tests.labs import MEASURED, Bright, Smooth, assert_same, contents, write_section
+from tqdist.errors import StoreError
 from tqdist.location import Local
 from tqdist.runner import intake
 from tqdist.runner.plan import make_plan
@@ -208,3 +210,33 @@ def test_a_new_scan_that_misses_an_earlier_correction_is_pointed_out(scans, stor
     write_section(scans / "s3.ome.tif", 3)
     ((_, remark),) = remarks(make_plan(make_request(None, scans, store, Options())))
     assert "such as s3, give a pixel size that --pixel-size replaced" in remark
+
+
+def test_an_empty_path_is_not_the_current_folder(scans, store, monkeypatch):
+    monkeypatch.chdir(scans)
+    with pytest.raises(tqdist.RequestError, match="A path is empty"):
+        tqdist.convert([""], store)
+
+
+def test_a_link_to_an_unmounted_share_is_named_as_that(scans, store, tmp_path):
+    (link := tmp_path / "share").symlink_to(tmp_path / "unmounted")
+    with pytest.raises(tqdist.RequestError, match="share is a file, or a link that leads nowhere"):
+        tqdist.convert(scans, link / "a.zarr")
+    with pytest.raises(tqdist.RequestError, match="There is no file or folder"):
+        tqdist.convert(link, store)
+
+
+def test_a_store_copied_without_its_hidden_folder_does_not_look_empty(scans, store):
+    tqdist.convert(scans, store)
+    shutil.rmtree(store / ".tqdist")
+    for action in (lambda: tqdist.open(store), lambda: tqdist.convert(scans, store)):
+        with pytest.raises(StoreError, match="has lost its records"):
+            action()
+
+
+@pytest.mark.parametrize("file", ["zarr.json", "s2/0/zarr.json"])
+def test_metadata_of_the_wrong_shape_is_damage(scans, store, file):
+    tqdist.convert(scans, store)
+    (store / file).write_text('{"attributes": null}')
+    with pytest.raises(StoreError, match=r"is damaged|verify --repair"):
+        tqdist.open(store)["s2"].pixels()

@@ -102,10 +102,10 @@ def make_plan(request: Request, found: Found | None = None) -> Plan:
     else:
         found = Found()
         layout.require_store(root)
-    if not layout.is_store(root):
+    if not (exists := layout.is_store(root)):
         layout.require_vacant(root)
     folders = root.list().folders
-    plan = Plan(request, read_catalog(root).with_only(folders), found)
+    plan = Plan(request, read_catalog(root).with_only(folders) if exists else Catalog(), found)
     if is_typed and request.scans:
         _require_joined(plan)
 

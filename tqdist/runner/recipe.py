@@ -7,15 +7,14 @@ from typing import Any, NamedTuple
 
 from tqdist.errors import RequestError, suggest
 from tqdist.location import expand_home
-from tqdist.runner.validation import parse_yaml, validated
+from tqdist.runner.validation import parse_yaml, read_yaml, validated
+from tqdist.scans.readers import reader_named
 from tqdist.steps import Step
 from tqdist.steps.registry import step_class, step_kinds
 from tqdist.store.records import IMAGE
 
 Recipe = tuple[Step, ...]
 RecipeLike = str | os.PathLike[str] | Sequence[Any] | Mapping[str, Any]
-
-MOST_RECIPE_BYTES = 1_000_000
 
 _FORM = "Write each step as `- tissue` or `- focus: {method: paper}`, under `steps:`."
 
@@ -74,15 +73,10 @@ def _document(recipe: str) -> Any:
         return parse_yaml(built_in[word], recipe)
     if word in step_kinds():
         return [word]
-    path = expand_home(recipe)
-    if not path.is_file():
-        offer = suggest(recipe, recipe_names())
-        raise RequestError(f"{recipe!r} is not a recipe file or name. {offer}")
-    if path.stat().st_size > MOST_RECIPE_BYTES:
-        raise RequestError(
-            f"{recipe} is too large to be a recipe. The recipe comes before the scans."
-        )
-    return parse_yaml(path.read_bytes(), recipe)
+    if reader_named((path := expand_home(recipe)).name):
+        raise RequestError(f"{recipe} is a scan, not a recipe. The recipe comes before the scans.")
+    offer = suggest(recipe, recipe_names())
+    return read_yaml(path, f"{recipe!r} is not a recipe file or name. {offer}")
 
 
 def _entry(item: Any) -> Entry:

@@ -1,6 +1,7 @@
 """Turns what users typed into models, or into a message that says what to change."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
 import yaml
@@ -9,9 +10,22 @@ from pydantic_core import ErrorDetails
 from yaml.reader import ReaderError
 
 from tqdist.errors import RequestError, suggest
+from tqdist.location import typed_path
 from tqdist.runner.yaml_loader import Loader
 
 M = TypeVar("M", bound=BaseModel)
+
+MOST_YAML_BYTES = 1_000_000
+
+
+def read_yaml(path: Path, if_missing: str, *, names_in: str | None = None) -> Any:
+    """Return the document in a file. If there is no such file, the error says `if_missing`."""
+    with typed_path(path):
+        if not path.is_file():
+            raise RequestError(if_missing)
+        if path.stat().st_size > MOST_YAML_BYTES:
+            raise RequestError(f"{path} is too large to be a recipe or a service file.")
+        return parse_yaml(path.read_bytes(), path.name, names_in=names_in)
 
 
 def parse_yaml(text: str | bytes, origin: str, *, names_in: str | None = None) -> Any:

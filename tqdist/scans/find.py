@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from natsort import natsorted, ns
 
 from tqdist.errors import RequestError
-from tqdist.location import Entry, Listing, Location
+from tqdist.location import Entry, Listing, Location, typed_path
 from tqdist.scans.grouping import group_files, with_companions
 from tqdist.scans.pattern import compile_pattern
 from tqdist.scans.readers import reader_named, stem_of
@@ -57,10 +57,12 @@ def find_scans(where: Sequence[str], *, channels_from: str | None = None) -> Fou
     for location in map(locate, map(os.fspath, where)):
         if isinstance(location, Web):
             _visit_web(location, named, found)
-        elif entry := location.stat():
-            _add_named(named, ScanFile.at(location, entry))
-        else:
-            _search(location, pattern, found)
+            continue
+        with typed_path(location):
+            if entry := location.stat():
+                _add_named(named, ScanFile.at(location, entry))
+            else:
+                _search(location, pattern, found)
     for scan in found.scans:
         for file in scan.files:
             named.pop(file.url, None)
@@ -118,7 +120,7 @@ def _add_named(named: dict[str, ScanFile], file: ScanFile) -> None:
 
 def _search(folder: Location, pattern: re.Pattern[str] | None, found: Found) -> None:
     listing = folder.list()
-    if not any(listing) and not folder.exists():
+    if not any(listing) and not folder.resolved().exists():
         raise RequestError(f"There is no file or folder at {folder}.")
     if _is_store(listing):
         raise RequestError(f"{folder} is a tqdist store. Give the scans that it was made from.")

@@ -66,9 +66,11 @@ class StoredArray:
     def open(cls, location: Location) -> "StoredArray":
         """Open an array that tqdist wrote."""
         try:
-            return cls(location, json.loads((location / GROUP).read()))
-        except (FileNotFoundError, ValueError) as error:
+            array = cls(location, json.loads((location / GROUP).read()))
+            _ = array.lengths, array.dtype  # Each raises if the metadata lacks it.
+        except (FileNotFoundError, KeyError, TypeError, ValueError) as error:
             raise _damaged(location, error) from error
+        return array
 
     @property
     def lengths(self) -> dict[str, int]:

@@ -80,6 +80,11 @@ def read_catalog(root: Location) -> Catalog:
     with suppress(StoreError):
         if index := read_record(root / layout.INDEX, Catalog):
             return index
+    if (folders := root.list().folders) and layout.BOOKS not in folders:
+        raise StoreError(
+            f"{root} has lost its records, in the hidden folder {layout.BOOKS}. "
+            "Copy the store again with its hidden files, or convert the scans to a new one."
+        )
     return gather_catalog(root)
 
 

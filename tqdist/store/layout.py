@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from tqdist.errors import RequestError, StoreError
-from tqdist.location import Location
+from tqdist.location import Location, typed_path
 
 FORMAT_VERSION = 1
 
@@ -44,13 +44,15 @@ def group_attributes(group: Location) -> dict[str, Any]:
         return dict(json.loads((group / GROUP).read()).get("attributes", {}))
     except (FileNotFoundError, NotADirectoryError):
         return {}
-    except (ValueError, AttributeError) as error:
+    except (ValueError, TypeError, AttributeError) as error:
         raise StoreError(f"{group / GROUP} is damaged: {error}") from error
 
 
 def is_store(root: Location) -> bool:
     """Return whether there is a store here. One that this version cannot read is an error."""
-    version = group_attributes(root).get("tqdist", {}).get("format")
+    with typed_path(root):
+        ours = group_attributes(root).get("tqdist")
+    version = ours.get("format") if isinstance(ours, dict) else None
     if version not in (None, FORMAT_VERSION):
         raise RequestError(
             f"{root} has format version {version}, and this tqdist knows {FORMAT_VERSION}. "

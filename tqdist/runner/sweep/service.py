@@ -10,10 +10,10 @@ from pydantic import BaseModel
 
 from tqdist.errors import RequestError, suggest
 from tqdist.location import Location, expand_home, is_url
-from tqdist.runner.recipe import MOST_RECIPE_BYTES, Recipe, load_recipe, recipe_names
+from tqdist.runner.recipe import Recipe, load_recipe, recipe_names
 from tqdist.runner.request import Options
 from tqdist.runner.sweep.schema import FolderRule, RecipeValue, ServiceFile
-from tqdist.runner.validation import parse_yaml, validated
+from tqdist.runner.validation import read_yaml, validated
 from tqdist.scans.pattern import compile_pattern
 
 
@@ -88,7 +88,8 @@ class Service:
 
     def _recipe(self, recipe: RecipeValue, settings: dict[str, Any] | None) -> Recipe:
         if isinstance(recipe, str) and recipe.casefold() not in (names := recipe_names()):
-            if not (file := self._anchored(Path(recipe))).is_file():
+            file = self._anchored(Path(recipe))
+            if not os.path.isfile(file):  # noqa: PTH113 (it never raises)
                 raise RequestError(f"There is no recipe file {file}. {suggest(recipe, names)}")
             recipe = str(file)
         return tuple(map(self._anchored, load_recipe(recipe, settings)))
@@ -108,9 +109,7 @@ class Service:
 
 
 def _document(path: Path) -> dict[str, Any]:
-    if not path.is_file() or path.stat().st_size > MOST_RECIPE_BYTES:
-        raise RequestError(f"There is no service file at {path}.")
-    document = parse_yaml(path.read_bytes(), path.name, names_in="folders")
+    document = read_yaml(path, f"There is no service file at {path}.", names_in="folders")
     if not isinstance(document, dict):
         raise RequestError(f"{path.name} must set `scans`, `stores`, `recipe` and `keep`.")
     return {key: value for key, value in document.items() if value is not None}
