@@ -130,3 +130,8 @@ def test_a_file_that_is_not_a_table_is_refused(tmp_path, name, message):
         (tmp_path / name).write_bytes(b"\xff\xd8\xff")
     with pytest.raises(InputError, match=message):
         read_sheet(tmp_path / name)
+
+
+def test_short_rows_under_a_vast_header_are_refused_before_they_are_filled_out(tmp_path):
+    with pytest.raises(InputError, match="over 20,000,000 cells"):
+        typed(tmp_path, "a,b" + "," * 9000 + "\n1" * 9000)

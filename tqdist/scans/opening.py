@@ -41,6 +41,8 @@ def open_scan(scan: Scan) -> list[Image]:
 
 def _image(scan: Scan, index: int, scene: Scene) -> Image:
     info = scene.describe()
+    if not scan.files[0].is_tree:  # A Zarr leaves its blank chunks out.
+        scene.check_fits_in(sum(file.size for file in scan.files))
     return Image(info, (ScanSource(scan, index, scene, info),))
 
 

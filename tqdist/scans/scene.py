@@ -19,6 +19,8 @@ MAX_CHANNELS = 4096
 MAX_IMAGE_BYTES = 8 * 2**40
 MAX_PIECE_BYTES = 2 * 2**30
 """The most that a tile, strip or frame may hold, since each is decoded whole."""
+MAX_COMPRESSION, MAX_UNDOUBTED_PIECE_BYTES = 10_000, 128 * 2**20
+"""A larger piece from a file that is so many times smaller has a damaged header."""
 
 T = TypeVar("T")
 Modality = Literal["brightfield", "fluorescence"]
@@ -57,6 +59,19 @@ class Scene:
         """Height and width of the smallest piece that can be decoded."""
         height, width = self.grain or self.shape[-2:]
         return min(height, self.shape.y), min(width, self.shape.x)
+
+    @property
+    def piece_bytes(self) -> int:
+        """How much is decoded at once."""
+        return prod(map(int, self.grain or self.piece)) * self.samples * self.dtype.itemsize
+
+    def check_fits_in(self, stored_bytes: int) -> None:
+        """Refuse a header that would have a few bytes decoded into gigabytes."""
+        if self.piece_bytes > max(MAX_UNDOUBTED_PIECE_BYTES, MAX_COMPRESSION * stored_bytes):
+            raise InputError(
+                f"its header claims {self.piece_bytes:,} bytes of pixels in one piece, too many "
+                f"for a file of {stored_bytes:,}. It is damaged; or if blank, save it as tiled TIFF"
+            )
 
     def describe(self) -> ImageInfo:
         """Return the image's description, or refuse a scene that is past the limits."""
@@ -160,8 +175,7 @@ def _check_limits(scene: Scene) -> None:
     if scene.dtype.kind not in "buif":
         raise InputError(f"its pixels are {scene.dtype}, not real numbers. Export intensities")
     check_shape(scene.shape, scene.dtype.itemsize)
-    size = prod(map(int, scene.grain or scene.piece)) * scene.samples * scene.dtype.itemsize
-    if size > MAX_PIECE_BYTES:
+    if (size := scene.piece_bytes) > MAX_PIECE_BYTES:
         raise InputError(
             f"it can only be decoded {size / 2**30:,.1f} GiB at a time, past the limit of "
             f"{MAX_PIECE_BYTES // 2**30} GiB. Export it as a tiled TIFF"

@@ -12,6 +12,7 @@ from tqdist.sheets.sheet import Sheet, cell_name, spelling
 Row = Sequence[Cell]
 
 MOST_ROWS_ABOVE_HEADER = 50
+MOST_CELLS = 20_000_000
 _SUMMARY = re.compile(
     r"((grand |sub-?)?totals?|sum|summe|somme|gesamt|σ|mean|average|avg|mittelwert|moyenne|median"
     r"|sd|sem|std|st\.? ?dev)( (of|per|no\.?|number|counts?|spots?|signals?|cells?|nucle(us|i)))*"
@@ -30,6 +31,8 @@ def find_table(name: str, grid: Sequence[Row], expect: Collection[str]) -> Sheet
     header_number = _header_number(name, filled, {spelling(heading) for heading in expect})
     header = filled[header_number]
     positions = _positions(name, header, header_number)
+    if len(header) * len(filled) > MOST_CELLS:
+        raise InputError(f"{name} has over {MOST_CELLS:,} cells. Split it into smaller tables.")
     body = {
         number: [*row, *[""] * (len(header) - len(row))]
         for number, row in filled.items()

@@ -10,13 +10,12 @@ from pathlib import Path
 
 from tqdist.errors import InputError, suggest
 from tqdist.sheets.cells import Cell, as_number, tidy
-from tqdist.sheets.layout import find_table
+from tqdist.sheets.layout import MOST_CELLS, find_table
 from tqdist.sheets.sheet import Sheet
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 SEPARATORS = "\t;,"
 LARGEST_FILE_MB = 100
-MOST_WORKBOOK_CELLS = 20_000_000
 
 logger = logging.getLogger(__name__)
 
@@ -47,8 +46,8 @@ def _read_text(path: Path, expect: Collection[str]) -> Sheet:
         grid = _split(text, separator)
     except (UnicodeDecodeError, csv.Error):
         raise InputError(f"{path} is not a UTF-8 table. Save it as CSV UTF-8 or xlsx.") from None
-    for number, row in enumerate(grid, 1):
-        if any(separator in cell and "\n" in cell for cell in row) and text.count('"') % 2:
+    for number, row in enumerate(grid, 1) if text.count('"') % 2 else ():
+        if any(separator in cell and "\n" in cell for cell in row):
             raise InputError(f'{path}: row {number} opens a quote (") and never closes it.')
     sheet = find_table(str(path), [[tidy(cell) for cell in row] for row in grid], expect)
     return replace(sheet, usual_mark="," if separator == ";" else ".")
@@ -93,8 +92,8 @@ def _worksheets(path: Path) -> dict[str, list[list[Cell]]]:
         with CalamineWorkbook.from_path(path) as book:
             for title in book.sheet_names:
                 page = book.get_sheet_by_name(title, load_merged_cells=False)
-                if page.total_height * page.total_width > MOST_WORKBOOK_CELLS:
-                    raise InputError(f"{path}: {title!r} is too large. Save its table as CSV.")
+                if page.total_height * page.total_width > MOST_CELLS:
+                    raise InputError(f"{path}: {title!r} is too large. Delete its unused cells.")
                 if rows := page.to_python(skip_empty_area=False):
                     grids[title] = [[tidy(value) for value in row] for row in rows]
     except CalamineError as error:
