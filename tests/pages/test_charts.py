@@ -35,6 +35,7 @@ def test_densities_are_plotted_for_each_region_with_a_dot_for_each_image():
     table = rows.to_frame(index=False).assign(count=1, cells_per_mm2=np.arange(12.0) ** 2)
     first, second = measure_charts(table)
     assert [bar.get_width() for bar in first.patches] == [16, 25]
+    assert first.get_xlim() == second.get_xlim()
     assert second.lines[1].get_xdata().tolist() == [9, 49, 121]
     assert {"In $a$", *NAMES[:2]} <= words_in(first)
 

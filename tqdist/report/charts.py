@@ -91,7 +91,9 @@ def measure_charts(table: pd.DataFrame) -> Iterator["Axes"]:
         regions = list(keys.groupby("region", sort=False))
         more = f" (1 of {len(regions)} regions)" * (len(regions) > MOST_REGIONS)
         for region, rows in regions[:MOST_REGIONS]:
-            yield _by_class(rows.drop(columns="region"), values, f"In {short(region)}{more}")
+            axes = _by_class(rows.drop(columns="region"), values, f"In {short(region)}{more}")
+            axes.set_xlim(right=1.05 * max(values.max(), 0) or None)  # One scale for all regions.
+            yield axes
     elif keys.shape[1]:
         yield _by_class(keys, values, f"By {short(' and '.join(keys))}")
 

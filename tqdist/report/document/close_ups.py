@@ -83,6 +83,7 @@ class CloseUps:
         self, image: StoredImage, objects: pd.DataFrame | None, count: int, only: str
     ) -> list[Place]:
         side_px = side_for(objects)
+        count = min(count, max(1, image.info.shape.y * image.info.shape.x // side_px**2))
         if self.layer and objects is not None:
             if self.finding.kind == "focus":
                 return focus_place(objects, is_flagged=image.name in self.flagged)

@@ -40,7 +40,10 @@ class Look:
         """Show a colour image as it is; of another, the wanted channels or the first few."""
         if info.rgb:
             return cls(info, (0, 1, 2))
-        return cls(info, tuple(wanted or range(info.shape.c))[:MOST_CHANNELS])
+        # Unmixing sets autofluorescence apart so that it need not veil the stains.
+        names = enumerate(info.channel_names)
+        stains = [index for index, name in names if name.casefold() != "autofluorescence"]
+        return cls(info, tuple(wanted or stains or [0])[:MOST_CHANNELS])
 
     @classmethod
     def for_step(cls, info: ImageInfo, parameters: Mapping[str, Any]) -> "Look":
