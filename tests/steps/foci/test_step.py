@@ -1,6 +1,7 @@
 import json
 import pickle
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -11,9 +12,14 @@ from tests.stepping import image_of, load, measure
 from tqdist.errors import InputError
 from tqdist.raster import Enlarged
 from tqdist.steps.foci import Foci
+from tqdist.steps.foci.candidates import find_candidates
+from tqdist.steps.foci.choosing import classified
+from tqdist.steps.foci.field import Summed
 from tqdist.steps.foci.model import built_in, load_model
 from tqdist.steps.foci.phantom import PIXEL_SIZE_UM, Phantom, simulate
+from tqdist.steps.foci.survey import survey
 from tqdist.steps.matching import match_points
+from tqdist.tiles import Tiles
 
 PLACES = [(70, 80), (90, 300), (250, 190), (330, 60), (340, 350)]
 
@@ -199,3 +205,31 @@ def test_the_blocks_of_a_blank_jpeg_are_not_foci(noise, quality, channels):
 
     assert count(light) == 0
     assert count(light + 30 * np.exp(-((y - 300) ** 2 + (x - 300) ** 2) / 50)) == 1
+
+
+@pytest.mark.parametrize("radius_px", [2.5, 6, 12])
+@pytest.mark.parametrize(("photons", "gain"), [(0.002, 1), (0.05, 40), (0.6, 1), (0.6, 40)])
+def test_scarce_photons_are_not_foci(photons, gain, radius_px):
+    pixels = 100 + gain * np.random.default_rng(5).poisson(photons, (230, 210))
+    assert measure(Foci(radius_px=radius_px), image_of(pixels.astype(np.uint16))).objects.empty
+
+
+def test_a_focus_among_scarce_photons_is_the_only_one():
+    light = 0.2 + (blobs(2, 1000, 0, (200, 210), [(90, 120)]) - 300) / 100
+    pixels = np.random.default_rng(6).poisson(light).astype(np.uint16)
+    np.testing.assert_allclose(
+        found(measure(Foci(radius_px=8), image_of(pixels))), [(90, 120)], atol=2
+    )
+
+
+def test_only_likely_foci_leave_their_tiles_and_without_features():
+    model, tiles = (
+        load_model(built_in("curvature")),
+        Tiles(100, Enlarged(np.ones((1, 1)), 512, (403, 421))),
+    )
+    surveyed = survey(Summed(image_of(blobs()), [0]), tiles, model.card.design.search(30), 2)
+    kept = find_candidates(surveyed, partial(classified, model, 30, 0))
+    assert (
+        len(PLACES) <= len(kept.points) <= 5 * len(PLACES) < len(find_candidates(surveyed).points)
+    )
+    assert kept.features.nbytes == 0

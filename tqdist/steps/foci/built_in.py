@@ -18,15 +18,21 @@ from tqdist.tiles.pyramid import with_all_levels
 RADIUS_PX = 30
 WITHIN_PX = 20
 """The first author's later code matches a detection to a label within this distance."""
-USUAL_SEEDS = range(10)
+USUAL_SEEDS = (*range(10), *range(110, 120))
+GLASS_SEEDS = range(300, 330)
+FAINTEST_SNR = 3
+"""A fainter focus is not marked: a candidate on it would be there by chance."""
 VARIED_SEEDS = range(10, 110)
+BEAD_SEEDS = range(400, 412)
 METHODS: dict[Method, tuple[Branch, ...]] = {"curvature": BRANCHES, "paper": BRANCHES[:2]}
 
 
 def training_images() -> Iterator[Marked]:
-    """Yield the paper's phantoms, then small ones of other tissues, cameras and magnifications."""
+    """Yield the paper's phantoms, then small ones of other shapes, tissues and magnifications."""
     for seed in USUAL_SEEDS:
         yield _marked(Phantom(), seed, 1)
+    for seed in GLASS_SEEDS:
+        yield _marked(Phantom(side_mm=5, glass=True), seed, 1)
     for seed in VARIED_SEEDS:
         random = np.random.default_rng([seed, 1])
 
@@ -49,6 +55,7 @@ def training_images() -> Iterator[Marked]:
             glass=seed % 4 == 0,
         )
         yield _marked(phantom, seed, zoom)
+    yield from map(_beads, BEAD_SEEDS)
 
 
 def design_of(method: Method, branches: tuple[Branch, ...] | None = None) -> Design:
@@ -72,16 +79,29 @@ def train_on_phantoms(designs: Sequence[Design]) -> list[Model]:
     models = []
     for design, own in zip(designs, lessons, strict=True):
         learner = Learner(own, ignored=["exposure"], most_rows=8000)
-        trial = learner.best([(c, gamma) for c in (1, 4) for gamma in (0.5, 1, 2)], folds=3)
+        trial = learner.best([1, 3], [0.5, 1], folds=3)
         models.append(finish(learner, trial, design, "Simulated tissue, with known foci.", names))
     return models
 
 
 def _marked(phantom: Phantom, seed: int, zoom: float) -> Marked:
-    """Return a phantom passed off as `zoom` times as large, with its visible foci."""
+    """Return a phantom passed off as `zoom` times as large, with the foci that show."""
     pixels, foci, _ = simulate(phantom, seed)
-    points = foci.loc[foci["visible"], ["y", "x"]].to_numpy(float)
+    points = foci.loc[foci["snr"] >= FAINTEST_SNR, ["y", "x"]].to_numpy(float)
     image = Image.from_array(pixels, name=f"phantom_{seed}", pixel_size_um=PIXEL_SIZE_UM * zoom)
+    return Marked(with_all_levels(image), [0], points)
+
+
+def _beads(seed: int) -> Marked:
+    """Return bells of light on an even ground: foci with no scattered glow between them."""
+    random, side_px = np.random.default_rng(seed), 900
+    points, sigma_px = random.uniform(0, side_px, (30, 2)), 2 * 1.2 ** (seed % 12)
+    rows, columns = (
+        np.exp(-0.5 * ((np.arange(side_px) - at[:, None]) / sigma_px) ** 2) for at in points.T
+    )
+    heights = np.exp(random.uniform(np.log(80), np.log(3000), len(points)))
+    pixels = random.poisson(200 + (rows.T * heights) @ columns).astype(np.uint16)
+    image = Image.from_array(pixels, name=f"beads_{seed}", pixel_size_um=PIXEL_SIZE_UM)
     return Marked(with_all_levels(image), [0], points)
 
 

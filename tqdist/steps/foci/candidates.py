@@ -1,35 +1,24 @@
-"""The passes over an image that end in its candidates, each with its features."""
+"""The search of each tile for candidates, each with its features."""
 
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from functools import partial
-from math import ceil, log, pi, sqrt
+from math import pi
 from typing import NamedTuple
 
 import numpy as np
 
-from tqdist.raster import Array, Enlarged, Raster
+from tqdist.raster import Array, Window
 from tqdist.steps.foci import features
-from tqdist.steps.foci.features import Backdrop
-from tqdist.steps.foci.field import Summed
-from tqdist.steps.foci.filters import HOT_PIXEL_REACH_PX, without_hot_pixels
-from tqdist.steps.foci.rings import EDGES, dartboards, rings_reach_px
+from tqdist.steps.foci.noise import Backdrop, bands, by_chance, significance
+from tqdist.steps.foci.rim import Rim
+from tqdist.steps.foci.rings import dartboards
 from tqdist.steps.foci.search import COUNTS, FLOW, INTENSITY, Branch, Search
-from tqdist.steps.shared.filters import local_max, local_mean, roughness
+from tqdist.steps.foci.survey import Survey
+from tqdist.steps.shared.filters import local_mean, roughness
 from tqdist.steps.shared.samples import tissue_area_px
-from tqdist.tiles import Tile, Tiles
-from tqdist.tiles.labelling import label
-from tqdist.tiles.measuring import measure
-from tqdist.tiles.pyramid import Shrunk
+from tqdist.tiles import Tile
 
-BACKDROP_SAMPLES = 1500
-FALSE_ALARM = 1e-4
-"""The chance that an image of white noise, of any size, is not seen to be blank."""
-LEAST_RADIUS_FOR_HOT_PIXELS_PX = 5
-"""Under this flow radius, a focus may itself be one pixel wide."""
-JPEG_LEVELS = 4
-"""Compression leaves blocks up to this many grey levels high, with no noise to judge them by."""
-WIDEST_PLATEAU = 10
-"""A saturated patch whose radius is more flow radii than this is overexposed tissue."""
+_ROWS_AT_ONCE = 1024
 
 
 class Candidates(NamedTuple):
@@ -45,168 +34,93 @@ class Candidates(NamedTuple):
     radii_px: Array
     """(candidate, sector) distances to its half height."""
     background: Array
+    standing: Array
+    """Its best contrast in SDs of the tissue's own spread."""
     snr: Array
     """Its best contrast in SDs of the pixels' noise; 0 in an image where chance explains all."""
-    evidence: Array
-    """The same without the light's unevenness, and in exact SDs, to test against chance."""
+    margins: Array
+    """Its distance from the classifier's boundary, once that is known."""
+
+    @classmethod
+    def joined(cls, parts: "Sequence[Candidates]") -> "Candidates":
+        """Return several lots as one."""
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     def take(self, rows: Array) -> "Candidates":
         """Return some of them."""
         return Candidates(*(each[rows] for each in self))
 
 
-def find_candidates(
-    plane: Summed, tiles: Tiles, search: Search, overcount: float
-) -> tuple[Candidates, dict[Branch, float]]:
-    """Return the candidates on a (y, x) raster's tissue, and each branch's h.
+Sieve = Callable[[Candidates], Candidates]
 
-    `tiles` must have a mask that is no finer than the search's level.
-    """
-    reliefs, tiles = _reliefs(plane, tiles, search)
-    area_px = tissue_area_px(tiles, reliefs.shape)
-    if not area_px:
-        return _none(search), {}
-    usual, tally = _survey(reliefs, tiles, search, area_px)
-    usual = usual._replace(least_contrast=JPEG_LEVELS * plane.quantum * plane.is_8_bit)
-    depths = search.depths(tally, area_px, overcount)
-    plateaus = _plateaus(reliefs, tiles, search, usual.ceiling)
-    kernel = partial(_tile_candidates, search, depths, usual, plateaus)
-    parts = tiles.gather(kernel, reliefs, halo_px=_halo_px(search))
-    found = Candidates(*map(np.concatenate, zip(*parts, strict=True)))
-    if found.evidence.max(initial=0) < sqrt(2 * log(area_px / FALSE_ALARM)):
+
+def find_candidates(survey: Survey, sieve: Sieve | None = None) -> Candidates:
+    """Return the candidates on the tissue. A sieve thins each tile's before they are gathered."""
+    search, usual, depths, plateaus, plane, tiles = survey
+    kernel = partial(_search_tile, search, usual, depths, plateaus, sieve)
+    parts, evidence = zip(*tiles.gather(kernel, plane, halo_px=search.reach_px), strict=True)
+    found = Candidates.joined(parts)
+    if max(evidence) < by_chance(tissue_area_px(tiles, plane.shape)):
         found = found._replace(snr=np.zeros_like(found.snr))
-    return found.take(np.lexsort((found.branch, *found.points.T[::-1]))), depths
+    return found.take(np.lexsort((found.branch, *found.points.T[::-1])))
 
 
-def _halo_px(search: Search) -> int:
-    return max(search.proposal_reach_px, rings_reach_px(search.radius_px) + 1)
-
-
-def _reliefs(summed: Summed, tiles: Tiles, search: Search) -> tuple[Raster, Tiles]:
-    """Return the reliefs at the search's level, on and near the tissue, and that level's tiles."""
-    assert tiles.mask is not None
-    plane: Raster = summed
-    if (
-        search.radius_px * 2**search.level >= LEAST_RADIUS_FOR_HOT_PIXELS_PX
-        and max(plane.shape) > 1
-    ):
-        cooled = partial(without_hot_pixels, quantum=summed.quantum)
-        plane = tiles.everywhere.map(cooled, plane, dtype=plane.dtype, halo_px=HOT_PIXEL_REACH_PX)
-    binned = Shrunk(plane, search.level) if search.level else plane
-    coarse, factor = tiles.mask.coarse, tiles.mask.factor >> search.level
-    near = local_max((coarse != 0).view(np.uint8), ceil(_halo_px(search) / factor))
-    around = replace(tiles, mask=Enlarged(near, factor, binned.shape))
-    reliefs = around.map(
-        search.reliefs,
-        binned,
-        dtype=np.float32,
-        halo_px=search.reliefs_reach_px,
-        planes=search.planes,
-    )
-    return around.keep(reliefs), replace(tiles, mask=Enlarged(coarse, factor, binned.shape))
-
-
-def _survey(reliefs: Raster, tiles: Tiles, search: Search, area_px: int) -> tuple[Backdrop, Array]:
-    """Return what is usual for the whole tissue, and the tally of its peaks."""
-    spacing_px = max(1, int(sqrt(area_px / BACKDROP_SAMPLES)))
-    kernel = partial(_survey_tile, search, spacing_px)
-    tally: Array = np.zeros(1, int)
-    ceiling, samples = -np.inf, []
-    for counts, highest, *sample in tiles.gather(kernel, reliefs, halo_px=_halo_px(search)):
-        tally, ceiling = tally + counts, max(ceiling, highest)
-        samples.append(sample)
-    means, variances = map(np.concatenate, zip(*samples, strict=True))
-    if not len(means):  # Tissue so thin that it slips between the samples.
-        return _survey(reliefs, tiles, search, area_px // 4)
-    noise = sqrt(np.median(variances) or np.sort(variances).mean())
-    return Backdrop.of(means, noise, ceiling, search.radius_px), tally
-
-
-def _survey_tile(
-    search: Search, spacing_px: int, tile: Tile, reliefs: Array
-) -> tuple[Array, float, Array, Array]:
-    owned = tile.owned()
-    y, x = -tile.padded.y0 % spacing_px, -tile.padded.x0 % spacing_px
-    ys, xs = np.nonzero(owned[y::spacing_px, x::spacing_px])
-    ys, xs = y + ys * spacing_px, x + xs * spacing_px
-    means, _ = dartboards(reliefs[COUNTS], ys, xs, search.radius_px)
-    variances = local_mean(roughness(reliefs[COUNTS]) ** 2, 4)[ys, xs]
-    highest = float(reliefs[INTENSITY].max(where=owned, initial=-np.inf))
-    return search.tally(reliefs, owned), highest, means, variances
-
-
-def _plateaus(reliefs: Raster, tiles: Tiles, search: Search, ceiling: float) -> Array:
-    """Return the y, x and area of each patch at the image's ceiling, however large."""
-    saturated = tiles.map(partial(_is_at, ceiling), reliefs, dtype=bool)
-    most_px = pi * (WIDEST_PLATEAU * search.radius_px) ** 2
-    most_px = min(most_px, tissue_area_px(tiles, reliefs.shape) / 2)
-    labels, _ = label(tiles, saturated, max_area_px=int(most_px))
-    return np.asarray(measure(tiles, labels)[["y_px", "x_px", "area_px"]], float)
-
-
-def _is_at(ceiling: float, reliefs: Array) -> Array:
-    return np.asarray(reliefs[INTENSITY] >= ceiling)
-
-
-def _tile_candidates(
+def _search_tile(
     search: Search,
-    depths: dict[Branch, float],
     usual: Backdrop,
+    depths: dict[Branch, float],
     plateaus: Array,
+    sieve: Sieve | None,
     tile: Tile,
-    reliefs: Array,
-) -> Candidates:
-    """Return the tile's extended maxima, with each plateau in place of those that stand on it."""
-    pixels, shifts, branch = search.propose(reliefs, depths)
-    apart = reliefs[INTENSITY, *pixels.T] < usual.ceiling
-    corner, centres = np.array([tile.padded.y0, tile.padded.x0]), np.rint(plateaus[:, :2])
-    here = ((centres >= corner) & (centres < corner + tile.padded.shape)).all(axis=1)
-    pixels = np.r_[pixels[apart], centres[here].astype(int) - corner]
-    shifts = np.r_[shifts[apart], (plateaus[:, :2] - centres)[here]]
-    branch = np.r_[branch[apart], np.zeros(here.sum(), int)]
-    plateau_px = np.sqrt(np.r_[np.zeros(apart.sum()), plateaus[here, 2]] / pi) * 2**search.level
-    owned = tile.owned()[*pixels.T]
-    points = (pixels + corner + shifts + 0.5) * 2**search.level - 0.5
-    measured = _measured(reliefs, pixels[owned], search, usual)
-    return Candidates(points[owned], branch[owned], plateau_px[owned], *measured)
+    counts: Array,
+) -> tuple[Candidates, float]:
+    """Return a tile's candidates, and the best evidence that any of them is more than noise."""
+    reliefs, scale = search.reliefs(counts), 2**search.level
+    proposed = search.propose(reliefs, depths)
+    pixels, shifts, branch, areas_px = _with_plateaus(
+        proposed, reliefs[INTENSITY] >= usual.ceiling, plateaus, tile.padded
+    )
+    points = (pixels + (tile.padded.y0, tile.padded.x0) + shifts + 0.5) * scale - 0.5
+    places = (points, branch, np.sqrt(areas_px / pi) * scale)
+    nearby = np.sqrt(local_mean(roughness(counts) ** 2, int(3 * search.radius_px))[*pixels.T])
+    rim, owned = Rim(tile.inside(), search.radius_px), np.flatnonzero(tile.owned()[*pixels.T])
+    parts, best = [], 0.0
+    for rows in np.array_split(owned, 1 + len(owned) // _ROWS_AT_ONCE):
+        *measured, evidence = _measured(reliefs, pixels[rows], nearby[rows], rim, search, usual)
+        found = Candidates(*(each[rows] for each in places), *measured, np.zeros(len(rows)))
+        parts.append(sieve(found) if sieve else found)
+        best = evidence.max(initial=best)
+    return Candidates.joined(parts), best
 
 
-def _measured(reliefs: Array, pixels: Array, search: Search, usual: Backdrop) -> tuple[Array, ...]:
-    ys, xs = pixels.T
-    means, sds = dartboards(reliefs[COUNTS], ys, xs, search.radius_px)
-    flows, _ = dartboards(reliefs[FLOW], ys, xs, search.radius_px / 2)
-    inset_px = np.minimum(pixels, np.array(reliefs.shape[1:]) - 1 - pixels).min(axis=1)
+def _with_plateaus(
+    proposed: tuple[Array, Array, Array], saturated: Array, plateaus: Array, window: Window
+) -> tuple[Array, ...]:
+    """Put each plateau in place of the proposals that stand on it, and add their areas."""
+    pixels, shifts, branch = (each[~saturated[*proposed[0].T]] for each in proposed)
+    centres = np.rint(plateaus[:, :2])
+    local = centres.astype(int) - (window.y0, window.x0)
+    here = ((local >= 0) & (local < window.shape)).all(axis=1)
     return (
-        features.describe(means, sds, flows, inset_px / search.radius_px, usual),
-        features.half_height_radii(means) * search.radius_px * 2**search.level,
-        features.background(means),
-        *_snrs(reliefs[COUNTS], pixels, means, usual, search.radius_px),
+        np.r_[pixels, local[here]],
+        np.r_[shifts, (plateaus[:, :2] - centres)[here]],
+        np.r_[branch, np.zeros(here.sum(), int)],
+        np.r_[np.zeros(len(pixels)), plateaus[here, 2]],
     )
 
 
-def _snrs(
-    counts: Array, pixels: Array, means: Array, usual: Backdrop, radius_px: float
-) -> tuple[Array, Array]:
-    """Return each point's `snr` and `evidence`, by the noise there; 0 unless it is a bump."""
-    nearby = np.sqrt(local_mean(roughness(counts) ** 2, int(3 * radius_px)))[*pixels.T, None]
-    gains = features.noise_gains(radius_px)
-    noises = np.maximum(usual.noises, nearby * gains)
-    # At the image's edge, mirrored pixels are no new evidence, and a slope becomes a ridge.
-    insets = np.minimum(pixels, np.array(counts.shape) - 1 - pixels) / radius_px
-    mirrored = insets.min(axis=1)[:, None] < EDGES[-features.BANDS :]
-    clear = features.clearances(means)
-    contrasts = np.where(mirrored, clear, features.bands(means) * (clear > 0))
-    contrasts = contrasts * (contrasts.max(axis=1, keepdims=True) > usual.least_contrast)
-    noises = noises * np.sqrt(1 + (insets < 1)).prod(axis=1, keepdims=True)
-    exact = (noises / gains)[:, :-1] * features.bump_gains(radius_px)
-    bumps = np.minimum(contrasts[:, :-1], features.bumps(means))
-    # Where the widest ring is mirrored it cannot tell the unevenness, which wide bands feel most.
-    bumps[mirrored[:, -1], features.BANDS // 2 :] = 0
-    return (contrasts / noises).max(axis=1), (bumps / exact).max(axis=1)
-
-
-def _none(search: Search) -> Candidates:
-    usual = Backdrop(np.ones(features.BANDS), np.ones(features.BANDS), 0, 0)
-    pixels, nothing = np.empty((0, 2), int), np.empty(0, int)
-    measured = _measured(np.zeros((search.planes, 1, 1), np.float32), pixels, search, usual)
-    return Candidates(pixels.astype(float), nothing, nothing, *measured)
+def _measured(
+    reliefs: Array, pixels: Array, nearby: Array, rim: Rim, search: Search, usual: Backdrop
+) -> tuple[Array, ...]:
+    radius_px = search.radius_px
+    boards = rim.boards(reliefs[COUNTS], pixels)
+    means = boards.means
+    flows, _ = dartboards(reliefs[FLOW], *pixels.T, radius_px / 2)
+    insets = np.minimum(pixels, np.array(reliefs.shape[1:]) - 1 - pixels) / radius_px
+    return (
+        features.describe(boards, flows, insets.min(axis=1), usual),
+        features.half_height_radii(means) * radius_px * 2**search.level,
+        features.background(means),
+        (bands(means) / usual.spreads).max(axis=1),
+        *significance(means, nearby, insets, usual, radius_px),
+    )

@@ -5,13 +5,17 @@ from scipy.spatial import KDTree
 
 from tqdist.raster import Array
 from tqdist.steps.foci.candidates import Candidates
+from tqdist.steps.foci.model import Model
+from tqdist.steps.foci.noise import Backdrop
 
 SEPARATION = 0.7
 """Two foci are at least this many flow radii apart."""
 CERTAIN_PLATEAU = 0.8
 """A saturated patch whose radius is this many flow radii is a focus, whatever the model says."""
 CERTAIN_MARGIN = 10.0
-LEAST_SNR = 2.5
+MOST_GRAIN_SKEW, MOST_GRAIN_SDS = 0.3, 5.5
+LEAST_SNR = 4.0
+"""Under this, a bump is as likely made by the pixels' noise."""
 
 
 def overruled(found: Candidates, margins: Array, radius_px: float) -> Array:
@@ -21,6 +25,19 @@ def overruled(found: Candidates, margins: Array, radius_px: float) -> Array:
     """
     margins = np.where(found.snr >= LEAST_SNR, margins, -np.inf)
     return np.where(found.plateau_px >= CERTAIN_PLATEAU * radius_px, CERTAIN_MARGIN, margins)
+
+
+def classified(model: Model, radius_px: float, least: float, found: Candidates) -> Candidates:
+    """Return the candidates whose margin is above `least`, with margins and without features."""
+    margins, hopeful = np.zeros(len(found.snr)), found.snr >= LEAST_SNR
+    margins[hopeful] = model.margins(found.features[hopeful])
+    margins = overruled(found, margins, radius_px)
+    return found._replace(features=found.features[:, :0], margins=margins).take(margins > least)
+
+
+def is_only_grain(found: Candidates, usual: Backdrop) -> bool:
+    """Say whether an image is blurred noise: as many pits as bumps, and no bump that stands out."""
+    return usual.skew < MOST_GRAIN_SKEW and found.standing.max(initial=0) < MOST_GRAIN_SDS
 
 
 def choose(found: Candidates, margins: Array, radius_px: float, least: float = 0) -> Array:

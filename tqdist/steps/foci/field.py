@@ -1,6 +1,7 @@
 """The plane in which foci are sought, and the tissue that the search keeps to."""
 
 from collections.abc import Sequence
+from math import log2
 from pathlib import Path
 
 import numpy as np
@@ -27,12 +28,16 @@ def reporter_channels(info: ImageInfo, channel: ChannelRef | None, option: str) 
 
 
 class Summed(Raster):
-    """The sum of some channels, in float64 so that binning is exact. NaN counts as 0."""
+    """The sum of some channels, in a type in which `halvings` are exact. NaN counts as 0."""
 
-    def __init__(self, image: Image, channels: Sequence[int], level: int = 0) -> None:
+    def __init__(
+        self, image: Image, channels: Sequence[int], level: int = 0, halvings: int = 16
+    ) -> None:
         self.planes = image.channels(channels, level=level)
         self.shape, self.grain = self.planes.shape[1:], self.planes.grain
-        self.dtype = np.dtype(np.float64)
+        bits = 8 * self.planes.dtype.itemsize + log2(len(channels)) + 2 * halvings
+        is_narrow = self.planes.dtype.kind != "f" and bits <= 24
+        self.dtype = np.dtype(np.float32 if is_narrow else np.float64)
         self.quantum = len(channels) * (self.planes.dtype.kind != "f")
         """The step in the sum when every channel rises by one level; 0 for floats."""
         self.is_8_bit = self.planes.dtype.itemsize == 1
@@ -42,6 +47,8 @@ class Summed(Raster):
         planes = self.planes.read(window)
         if planes.dtype.kind == "f":
             planes = np.nan_to_num(planes, nan=0, posinf=0, neginf=0)
+        if len(planes) == 1:
+            return np.asarray(planes[0], self.dtype)
         return np.asarray(planes.sum(axis=0, dtype=self.dtype))
 
 

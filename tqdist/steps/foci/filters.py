@@ -5,6 +5,7 @@ import numba
 import numpy as np
 
 from tqdist.raster import Array
+from tqdist.steps.shared.filters import local_mean
 
 HOT_PIXEL_RANGES = 8
 HOT_PIXEL_REACH_PX = 1
@@ -14,13 +15,24 @@ def without_hot_pixels(plane: Array, quantum: float) -> Array:
     """Lower each pixel that towers over its eight neighbours to the highest of them.
 
     Light that came through a lens also lifts the neighbours, and unequally. `quantum` is the
-    step between the values that the image can hold.
+    least step in the image's values: one photon, or one level.
     """
-    ring = np.ones((3, 3), np.uint8)
-    ring[1, 1] = 0
-    highest, lowest = cv2.dilate(plane, ring), cv2.erode(plane, ring)
-    is_hot = plane - highest > HOT_PIXEL_RANGES * (highest - lowest + quantum)
-    return np.where(is_hot, highest, plane)
+    cooled = np.empty_like(plane)
+    around = cv2.copyMakeBorder(plane, 1, 1, 1, 1, cv2.BORDER_REFLECT_101)
+    _cool(around, *np.array([HOT_PIXEL_RANGES, quantum], plane.dtype), cooled)
+    return cooled
+
+
+@numba.njit(nogil=True, cache=True)
+def _cool(around: Array, ranges: float, quantum: float, cooled: Array) -> None:
+    for y in range(len(cooled)):
+        above, row, below, result = around[y], around[y + 1], around[y + 2], cooled[y]
+        for x in range(len(result)):
+            a, b, c, d = above[x], above[x + 1], above[x + 2], row[x]
+            e, f, g, h = below[x], below[x + 1], below[x + 2], row[x + 2]
+            highest, lowest = max(a, b, c, d, e, f, g, h), min(a, b, c, d, e, f, g, h)
+            is_hot = row[x + 1] - highest > ranges * (highest - lowest + quantum)
+            result[x] = highest if is_hot else row[x + 1]
 
 
 def mean_side_px(radius_px: float) -> int:
@@ -35,11 +47,7 @@ def smooth_reach_px(radius_px: float) -> int:
 
 def smooth(plane: Array, radius_px: float) -> Array:
     """Return a float32 (y, x) plane after a mean filter and a 3 × 3 median filter."""
-    side, (height, width) = mean_side_px(radius_px), plane.shape
-    padded = np.pad(plane.astype(np.float32), side // 2, mode="edge")
-    rows = sum((padded[:, x : x + width] for x in range(1, side)), padded[:, :width])
-    total = sum((rows[y : y + height] for y in range(1, side)), rows[:height])
-    return cv2.medianBlur(total / np.float32(side**2), 3)
+    return cv2.medianBlur(local_mean(plane, mean_side_px(radius_px) // 2), 3)
 
 
 def flow_reach_px(radius_px: float) -> int:
@@ -53,43 +61,65 @@ def focus_flow(plane: Array, radius_px: float) -> Array:
     It is the share of the gradient within the radius that points at the pixel: 1 on a cone's
     tip, -1 in a pit, and 0 on a slope or where all is flat. The disc is cut at the image's edge.
     """
-    counts = plane.astype(np.float32, copy=False)
-    down, right = (
-        np.gradient(counts, axis=axis) if plane.shape[axis] > 1 else np.zeros_like(counts)
-        for axis in (0, 1)
-    )
-    length = np.sqrt(down * down + right * right)
-    down, right, length = (np.pad(each, int(radius_px)) for each in (down, right, length))
-    return _flow(down, right, length, float(radius_px))
+    reach = int(radius_px)
+    dx, dy = np.indices((reach + 1, reach + 4))
+    distance = np.hypot(dy, dx)
+    # A pixel on an axis is its own mirror image, and would count twice.
+    weights = (distance <= radius_px) / (1 + (dy == 0)) / (1 + (dx == 0)) / distance.clip(min=1)
+    gradient = np.zeros((3, *np.add(plane.shape, 2 * reach)), np.float32)
+    down, right, length = gradient[:, reach : reach + len(plane), reach : reach + plane.shape[1]]
+    for axis, part in enumerate((down, right)):
+        if plane.shape[axis] > 1:
+            part[:] = np.gradient(plane.astype(np.float32, copy=False), axis=axis)
+    np.sqrt(down * down + right * right, out=length)
+    cosines = np.array([dy * weights, dx * weights], np.float32)
+    return _flow(gradient, cosines, (distance <= radius_px).sum(axis=1))
 
 
 @numba.njit(nogil=True, cache=True)
-def _flow(down: Array, right: Array, length: Array, radius_px: float) -> Array:
-    """Sum over the disc a row at a time, folding its four quadrants onto one."""
-    reach = int(radius_px)
-    height, width = down.shape[0] - 2 * reach, down.shape[1] - 2 * reach
-    flow = np.zeros((height, width), np.float32)
-    for y in range(height):
-        inward, total = flow[y], np.zeros(width, np.float32)
-        for dy in range(reach + 1):
-            above, below = y + reach - dy, y + reach + dy
-            downs, rights = down[above] - down[below], right[above] + right[below]
-            lengths = length[above] + length[below]
-            for dx in range(int(np.sqrt(radius_px**2 - dy**2)) + 1):
-                # A pixel on an axis is its own mirror image, and would count twice.
-                share = np.float32((1 if dy else 0.5) * (1 if dx else 0.5))
-                scale = share / max(np.hypot(dy, dx), 1)
-                along_y, along_x = np.float32(dy * scale), np.float32(dx * scale)
-                west, east = reach - dx, reach + dx
-                _add_pairs(inward, downs[west:], along_y, downs[east:], along_y)
-                _add_pairs(inward, rights[west:], along_x, rights[east:], -along_x)
-                _add_pairs(total, lengths[west:], share, lengths[east:], share)
-        for x in range(width):
+def _flow(gradient: Array, cosines: Array, heights: Array) -> Array:
+    """Sum over the disc a column at a time, with its four quadrants folded onto one."""
+    reach, span = len(heights) - 1, gradient.shape[2]
+    flow = np.zeros((gradient.shape[1] - 2 * reach, span - 2 * reach), np.float32)
+    folded, columns = np.zeros((3, reach + 4, span), np.float32), np.empty((2, span), np.float32)
+    for y in range(len(flow)):
+        _fold(gradient, y + reach, reach, folded)
+        inward, total = flow[y], np.zeros(flow.shape[1], np.float32)
+        for dx, height in enumerate(heights):
+            for axis in range(2):
+                _weigh(folded[axis], cosines[axis, dx], height, columns[axis])
+            west, east, lengths = reach - dx, reach + dx, folded[2, height - 1]
+            _add_pairs(inward, columns[0, west:], 1, columns[0, east:], 1)
+            _add_pairs(inward, columns[1, west:], 1, columns[1, east:], -1)
+            _add_pairs(total, lengths[west:], 1, lengths[east:], 1 if dx else 0)
+        for x in range(len(total)):
             inward[x] = inward[x] / total[x] if total[x] > 0 else 0
     return flow
 
 
 @numba.njit(nogil=True, cache=True)
-def _add_pairs(total: Array, one: Array, a: np.float32, other: Array, b: np.float32) -> None:
+def _fold(gradient: Array, y: int, reach: int, folded: Array) -> None:
+    """Join the rows above `y` to those below. The gradient's lengths are summed outwards."""
+    for dy in range(reach + 1):
+        for part, sign in enumerate((-1, 1, 1 if dy else 0)):
+            row, inner = folded[part, dy], folded[part, dy - 1]
+            for x in range(len(row)):
+                row[x] = inner[x] if part == 2 and dy else np.float32(0)
+            _add_pairs(row, gradient[part, y - dy], 1, gradient[part, y + dy], sign)
+
+
+@numba.njit(nogil=True, cache=True)
+def _weigh(rows: Array, weights: Array, count: int, total: Array) -> None:
+    """Sum the first rows by their weights. Four at a time spares most of the stores."""
+    total[:] = 0
+    for at in range(0, count, 4):
+        a, b, c, d = weights[at], weights[at + 1], weights[at + 2], weights[at + 3]
+        p, q, r, s = rows[at], rows[at + 1], rows[at + 2], rows[at + 3]
+        for x in range(len(total)):
+            total[x] += (a * p[x] + b * q[x]) + (c * r[x] + d * s[x])
+
+
+@numba.njit(nogil=True, cache=True)
+def _add_pairs(total: Array, one: Array, a: int, other: Array, b: int) -> None:
     for x in range(len(total)):
-        total[x] += a * one[x] + b * other[x]
+        total[x] += np.float32(a) * one[x] + np.float32(b) * other[x]

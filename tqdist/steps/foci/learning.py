@@ -1,10 +1,10 @@
 """Fits the classifier to marked candidates, and tests it on those that it has not seen."""
 
 from collections.abc import Collection, Sequence
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import gaussian_filter
 from scipy.spatial import KDTree
 from sklearn.decomposition import PCA
 from sklearn.svm import SVC
@@ -12,15 +12,18 @@ from sklearn.svm import SVC
 from tqdist.errors import InputError
 from tqdist.raster import Array
 from tqdist.steps.foci.candidates import Candidates
-from tqdist.steps.foci.choosing import choose, overruled
+from tqdist.steps.foci.choosing import LEAST_SNR, choose, overruled
 from tqdist.steps.foci.features import GROUPS
 from tqdist.steps.foci.model import Projection, squared_distances
 from tqdist.steps.matching import Score, match_points
 
-GRID = tuple(product((1.0, 4.0, 16.0), (0.25, 0.5, 1.0, 2.0)))
-"""C, and gamma over the summed variance of the components."""
-SHIFTS = (0.0, -0.2, 0.2, -0.4, 0.4, -0.6)
+CS = (0.5, 2.0, 8.0)
+WIDTHS = (0.25, 0.5, 1.0, 2.0)
+"""Gamma, times the summed variance of the components."""
+SHIFTS = (0.4, 0.2, 0.0, -0.2, -0.4, -0.6)
 """Trial moves of the boundary, which the machine places to err least, not for best accuracy."""
+WELL_PLACED = 0.7
+"""A candidate is learnt as a focus within this share of the matching distance."""
 MOST_ROWS = 3000
 KEPT_VARIANCE = 0.99
 SAFE_MARGIN = 1.15
@@ -36,8 +39,11 @@ class Lesson(NamedTuple):
     within_px: float
 
     def is_focus(self) -> Array:
-        """Return which candidates lie on a true focus."""
-        return np.asarray(KDTree(self.true).query(self.found.points)[0] <= self.within_px)
+        """Return which candidates lie well on a true focus, or are the nearest that match one."""
+        is_focus = KDTree(self.true).query(self.found.points)[0] <= WELL_PLACED * self.within_px
+        distances, nearest = KDTree(self.found.points).query(self.true)
+        is_focus[nearest[distances <= self.within_px]] = True
+        return np.asarray(is_focus)
 
     def score(self, margins: Array, shift: float) -> Score:
         """Return how well these margins find the true foci."""
@@ -61,6 +67,16 @@ def accuracy(score: Score) -> float:
     return score.matched / wanted if wanted else np.nan
 
 
+def steadiest(accuracies: Array) -> int:
+    """Return the flat index of the best cell of a grid, each averaged with its neighbours.
+
+    Settings differ by a few foci, so the single best is mostly the luckiest.
+    """
+    smoothed = gaussian_filter(accuracies, 0.8, mode="nearest")
+    # Of equals, as when every trial is perfect, the one that moves the boundary least.
+    return int(np.argmax(smoothed - 1e-9 * np.abs(SHIFTS)))
+
+
 class Learner:
     """The lessons' candidates as principal components, ready for any C and gamma."""
 
@@ -80,22 +96,28 @@ class Learner:
         self.lesson_of = np.repeat(
             range(len(lessons)), [len(each.found.points) for each in lessons]
         )
-        self.rows = _hardest(self.components, self.truth, most_rows)
+        hopeful = np.concatenate([each.found.snr for each in lessons]) >= LEAST_SNR
+        self.rows = _hardest(self.components, self.truth, hopeful, most_rows)
 
-    def best(self, grid: Sequence[tuple[float, float]] = GRID, folds: int = 40) -> Trial:
-        """Return the most accurate settings, leaving out each lesson in turn.
+    def best(
+        self, cs: Sequence[float] = CS, widths: Sequence[float] = WIDTHS, folds: int = 40
+    ) -> Trial:
+        """Return the settings in the most accurate part of a grid, leaving out each lesson in turn.
 
         With more lessons than `folds`, several are left out together.
         """
-        trials = []
-        for width in dict.fromkeys(gamma for _, gamma in grid):
+        trials, known = [], self.components[self.rows]
+        distances = squared_distances(known, known)
+        for width in widths:
             gamma = width / float(self.components.var(axis=0).sum())
-            known = self.components[self.rows]
-            kernel = np.exp(-gamma * squared_distances(known, known))
-            for c in (c for c, each in grid if each == width):
+            kernel = np.exp(-gamma * distances)
+            for c in cs:
                 margins = self._held_out(kernel, c, gamma, folds)
                 trials += [Trial(c, gamma, each, self._score(margins, each)) for each in SHIFTS]
-        return max(trials, key=lambda trial: accuracy(trial.score))
+        accuracies = np.reshape(
+            [accuracy(each.score) for each in trials], (len(widths), len(cs), -1)
+        )
+        return trials[steadiest(accuracies)]
 
     def fit(self, trial: Trial) -> tuple[Array, Array]:
         """Return the support vectors from all lessons, and their weights then the intercept."""
@@ -140,10 +162,11 @@ def _projection(features: Array, ignored: Collection[str]) -> Projection:
     return Projection(bounds, centre, scale[:, None] * axes)
 
 
-def _hardest(components: Array, truth: Array, most: int) -> Array:
+def _hardest(components: Array, truth: Array, hopeful: Array, most: int) -> Array:
     """Return all rows or, of too many, a random share and those nearest a rough boundary.
 
-    Rows far on their own side of the boundary would not become support vectors.
+    Rows far on their own side of the boundary would not become support vectors, and those that
+    are not `hopeful` are overruled anyway.
     """
     if len(truth) <= most:
         return np.arange(len(truth))
@@ -152,5 +175,5 @@ def _hardest(components: Array, truth: Array, most: int) -> Array:
     random = np.random.default_rng(0)
     odds = LogisticRegression(C=0.1, max_iter=2000).fit(components, truth)
     doubt = abs(truth - odds.predict_proba(components)[:, 1])
-    chance = np.minimum(doubt, 0.2) + 0.01
+    chance = (np.minimum(doubt, 0.2) + 0.01) * np.where(hopeful, 1, 0.05)
     return np.sort(random.choice(len(truth), most, replace=False, p=chance / chance.sum()))

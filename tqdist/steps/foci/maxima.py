@@ -7,18 +7,22 @@ h. So they are those of the usual transform, less any that stretch beyond the re
 
 from typing import NamedTuple
 
+import cv2
 import numba
 import numpy as np
 
 from tqdist.raster import Array
 
 
-class Peaks(NamedTuple):
-    """Local maxima in raster order. Of equal pixels, the first counts as the higher."""
+class Caps(NamedTuple):
+    """Extended maxima, in raster order of their peaks."""
 
-    y: Array
-    x: Array
-    prominence: Array
+    labels: Array
+    """1 + each one's index on its pixels, and 0 elsewhere."""
+    peaks: Array
+    """(cap, 2) y and x."""
+    shifts: Array
+    """From each peak to its cap's centre. A tile's origin cannot change how these round."""
 
 
 def maxima_reach_px(reach_px: int) -> int:
@@ -26,48 +30,90 @@ def maxima_reach_px(reach_px: int) -> int:
     return reach_px + 1
 
 
-def find_peaks(plane: Array, reach_px: int, h: float = 0) -> Peaks:
-    """Return the local maxima of a float32 (y, x) plane whose prominence is above h."""
-    around = np.pad(plane, 1, constant_values=-np.inf)
-    highest = np.ones(plane.shape, bool)
-    for place in (0, 1, 2, 3, 5, 6, 7, 8):
-        neighbour = around[place // 3 :, place % 3 :][: plane.shape[0], : plane.shape[1]]
-        highest &= plane > neighbour if place < 4 else plane >= neighbour
-    y, x = np.nonzero(highest)
-    prominence = _flood(np.ascontiguousarray(plane), y, x, reach_px, np.inf)[0]
-    return Peaks(*(each[prominence > h] for each in (y, x, prominence)))
+def prominences(plane: Array, reach_px: int, where: Array) -> Array:
+    """Return those of the local maxima of a float32 (y, x) plane that lie on a mask."""
+    ys, xs = _local_maxima(plane)
+    return _falls(np.ascontiguousarray(plane), ys[where[ys, xs]], xs[where[ys, xs]], reach_px)
 
 
-def extended_maxima(plane: Array, peaks: Peaks, h: float, reach_px: int) -> Array:
-    """Return 1 + each peak's index on its cap, and 0 elsewhere, given the peaks above h."""
-    return _flood(np.ascontiguousarray(plane), peaks.y, peaks.x, reach_px, float(h))[1]
+def extended_maxima(plane: Array, h: float, reach_px: int) -> Caps:
+    """Return the caps of the local maxima whose prominence is above h."""
+    return Caps(*_caps(np.ascontiguousarray(plane), *_local_maxima(plane), reach_px, float(h)))
+
+
+def _local_maxima(plane: Array) -> tuple[Array, Array]:
+    """Return their y and x. Of equal pixels, the first in raster order counts as the higher."""
+    around = cv2.copyMakeBorder(plane, 1, 1, 1, 1, cv2.BORDER_CONSTANT, value=-np.inf)
+    return np.divmod(np.flatnonzero(_is_highest(around)), plane.shape[1])
 
 
 @numba.njit(nogil=True, cache=True)
-def _flood(plane: Array, ys: Array, xs: Array, reach: int, depth: float) -> tuple[Array, Array]:
-    """Take the highest neighbour again and again. Return each flood's fall, and its pixels."""
+def _is_highest(around: Array) -> Array:
+    highest = np.empty((around.shape[0] - 2, around.shape[1] - 2), np.bool_)
+    for y in range(len(highest)):
+        above, row, below, result = around[y], around[y + 1], around[y + 2], highest[y]
+        for x in range(len(result)):
+            earlier = max(above[x], above[x + 1], above[x + 2], row[x])
+            later = max(row[x + 2], below[x], below[x + 1], below[x + 2])
+            result[x] = (row[x + 1] > earlier) & (row[x + 1] >= later)
+    return highest
+
+
+@numba.njit(nogil=True, cache=True)
+def _caps(plane: Array, ys: Array, xs: Array, reach: int, h: float) -> tuple[Array, Array, Array]:
+    """Spread from each peak over what lies within h of it. Keep it if that ends unbeaten."""
+    (height, width), count = plane.shape, 0
+    labels, seen = np.zeros(plane.shape, np.int32), np.full(plane.shape, -1, np.int32)
+    peaks, shifts = np.empty((len(ys), 2), np.int64), np.empty((len(ys), 2))
+    rows, columns = np.empty((2, (2 * reach + 3) ** 2), np.int64)
+    for index in range(len(ys)):
+        y0, x0 = ys[index], xs[index]
+        top, rows[0], columns[0], seen[y0, x0] = np.float64(plane[y0, x0]), y0, x0, index
+        done, size, is_beaten = 0, 1, False
+        while done < size and not is_beaten:
+            for y in range(max(rows[done] - 1, 0), min(rows[done] + 2, height)):
+                for x in range(max(columns[done] - 1, 0), min(columns[done] + 2, width)):
+                    if seen[y, x] != index and top - plane[y, x] <= h:
+                        is_beaten |= _ends(plane[y, x], top, y - y0, x - x0, reach)
+                        rows[size], columns[size], seen[y, x], size = y, x, index, size + 1
+            done += 1
+        if not is_beaten and size < plane.size:
+            peaks[count] = y0, x0
+            shifts[count] = (rows[:size] - y0).mean(), (columns[:size] - x0).mean()
+            count += 1
+            for at in range(size):
+                labels[rows[at], columns[at]] = count
+    return labels, peaks[:count], shifts[:count]
+
+
+@numba.njit(nogil=True, cache=True)
+def _falls(plane: Array, ys: Array, xs: Array, reach: int) -> Array:
+    """Take the highest neighbour again and again, and return how low each flood had to go."""
     (height, width), values = plane.shape, plane.ravel()
-    falls, caps = np.zeros(len(ys)), np.zeros(plane.shape, np.int32)
-    seen = np.full(plane.size, -1, np.int32)
+    falls, seen = np.zeros(len(ys)), np.full(plane.size, -1, np.int32)
     places, levels = np.empty((2 * reach + 3) ** 2, np.int64), np.empty((2 * reach + 3) ** 2)
     for index in range(len(ys)):
         start = ys[index] * width + xs[index]
         top = lowest = np.float64(values[start])
         size, seen[start] = _push(places, levels, 0, start, top), index
-        while size and top - levels[0] <= depth:
-            place, level = places[0], levels[0]
+        while size:
+            (y, x), level = divmod(places[0], width), levels[0]
             size, lowest = _pop(places, levels, size), min(lowest, level)
-            y, x = divmod(place, width)
-            beyond = (y - ys[index]) ** 2 + (x - xs[index]) ** 2 > reach**2
-            if beyond or level > top or (level == top and place < start):
+            if _ends(level, top, y - ys[index], x - xs[index], reach):
                 break
-            caps[y, x] = index + 1
             for row in range(max(y - 1, 0), min(y + 2, height)):
                 for near in range(row * width + max(x - 1, 0), row * width + min(x + 2, width)):
                     if seen[near] != index:
                         size, seen[near] = _push(places, levels, size, near, values[near]), index
         falls[index] = top - lowest
-    return falls, caps
+    return falls
+
+
+@numba.njit(nogil=True, cache=True, inline="always")
+def _ends(level: float, top: float, dy: int, dx: int, reach: int) -> bool:
+    """Say whether a pixel is higher than the peak, or is out of its reach."""
+    is_earlier = dy < 0 or (dy == 0 and dx < 0)
+    return level > top or (level == top and is_earlier) or dy * dy + dx * dx > reach * reach
 
 
 @numba.njit(nogil=True, cache=True, inline="always")

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from zipfile import BadZipFile, ZipFile
 from zlib import error as zlib_error
 
+import numba
 import numpy as np
 from pydantic import Field
 
@@ -19,9 +20,8 @@ from tqdist.steps.foci.search import Branch, Search
 Method = Literal["curvature", "paper"]
 LARGEST_MODEL_MB = 100
 MOST_VECTORS = 20_000
-"""Training makes at most 8,000. Classifying holds a matrix that grows with their number."""
+"""Training makes at most 8,000. The time to classify grows with their number."""
 WIDEST_RADIUS_PX = 4096
-_ROWS_AT_ONCE = 1024
 _BAD_ZIP = (BadZipFile, zlib_error, EOFError, RuntimeError)
 
 
@@ -52,7 +52,7 @@ class Design(Frozen):
 class Card(Frozen):
     """A model's scale, its origin, and how it did on images that it had not seen."""
 
-    format: Literal["tqdist-foci-1"] = "tqdist-foci-1"
+    format: Literal["tqdist-foci-2"] = "tqdist-foci-2"
     design: Design
     origin: str
     images: tuple[str, ...]
@@ -88,12 +88,10 @@ class Model:
 
     def margins(self, features: Array) -> Array:
         """Return each candidate's distance from the boundary; a focus is above 0."""
-        margins = np.empty(len(features))
-        for start in range(0, len(features), _ROWS_AT_ONCE):
-            rows = slice(start, start + _ROWS_AT_ONCE)
-            distances = squared_distances(self.projection(features[rows]), self.vectors)
-            margins[rows] = np.exp(-self.card.gamma * distances) @ self.weights[:-1]
-        return np.asarray(margins + self.weights[-1])
+        bounds, centre, axes = self.projection
+        scaled = (np.asarray(each, np.float32, "C") for each in (axes, self.vectors.T))
+        centred = (features.clip(*bounds) - centre).astype(np.float32)
+        return _margins(centred, *scaled, self.card.gamma, self.weights.astype(float))
 
     def save(self, path: Path) -> None:
         """Write the model under exactly this name."""
@@ -101,6 +99,21 @@ class Model:
         arrays = {**self.projection._asdict(), "vectors": self.vectors, "weights": self.weights}
         with path.open("wb") as file:
             np.savez_compressed(file, card=card, **arrays)
+
+
+@numba.njit(nogil=True, cache=True)
+def _margins(centred: Array, axes: Array, vectors: Array, gamma: float, weights: Array) -> Array:
+    """Take a row at a time: BLAS would round each by the company that its tile gave it."""
+    margins = np.full(len(centred), weights[-1])
+    for row, features in enumerate(centred):
+        distances = np.zeros(vectors.shape[1], np.float32)
+        for axis in range(len(vectors)):
+            component, others = (features * axes[:, axis]).sum(), vectors[axis]
+            for at in range(len(distances)):
+                distances[at] += (others[at] - component) * (others[at] - component)
+        for at in range(len(distances)):
+            margins[row] += weights[at] * np.exp(np.float32(-gamma) * distances[at])
+    return margins
 
 
 def squared_distances(some: Array, others: Array) -> Array:

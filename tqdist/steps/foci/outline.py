@@ -8,6 +8,7 @@ import numpy as np
 
 from tqdist.errors import InputError
 from tqdist.raster import Array
+from tqdist.steps.foci.snake import snake
 
 if TYPE_CHECKING:
     from shapely import Geometry
@@ -26,18 +27,16 @@ def contour(overview: Array, radius_px: float) -> Array:
 
     Glass has to prove itself: it is even, and ends at a sharp step. Otherwise all is tissue.
     """
-    from skimage.segmentation import morphological_chan_vese
-
     everything, scale = np.ones(overview.shape, bool), min(1, CONTOUR_SIDE_PX / max(overview.shape))
     if min(overview.shape) * scale < 16:
         return everything
     small = cv2.resize(overview.astype(np.float32), None, None, scale, scale, cv2.INTER_AREA)
     small, radius_px = cv2.medianBlur(small, 5), max(radius_px * scale, 1)
     share = _tissue_share(small, radius_px)
-    # The snake is slow, and is spared where the dark part is plainly no glass.
+    # The snake is spared where the dark part is plainly no glass.
     if share is None or not _is_even(small, share > 0.5, 2 * GLASS_UNEVENNESS):
         return everything
-    found = morphological_chan_vese(share, 10, init_level_set=share > 0.5, smoothing=1) > 0
+    found = snake(share, share > 0.5)
     found = ~_large(~_large(found, SMALLEST_PIECE * radius_px), 2 * radius_px)
     if not _has_glass(small, found, radius_px):
         return everything

@@ -12,6 +12,7 @@ from tqdist.raster import Array
 EDGES = np.array([0, 0.14, 0.26, 0.4, 0.56, 0.75, 1, 1.35, 1.85, 2.5, 3.4])
 """The rings' edges, in flow radii."""
 MIDDLES = (EDGES[:-1] + EDGES[1:]) / 2
+AREAS = np.diff(EDGES**2)
 SECTORS = 12
 
 
@@ -22,13 +23,19 @@ def rings_reach_px(radius_px: float) -> int:
 
 def dartboards(plane: Array, ys: Array, xs: Array, radius_px: float) -> tuple[Array, Array]:
     """Return means and SDs as (point, ring, sector). The plane is mirrored at its edge."""
-    reach = rings_reach_px(radius_px)
-    padded = np.pad(plane, reach, mode="reflect")
-    dy, dx, starts = _cells(radius_px)
-    centres = (ys + reach) * padded.shape[1] + xs + reach
-    moments = _moments(padded.ravel(), centres, dy * padded.shape[1] + dx, starts)
+    moments = _moments(np.ascontiguousarray(plane), ys, xs, *_cells(radius_px))
     means, sds = moments.reshape(2, len(ys), len(MIDDLES), SECTORS)
     return means, sds
+
+
+def discs(means: Array) -> Array:
+    """Return the mean within each ring's outer edge, as (point, ring)."""
+    return np.asarray(np.cumsum(means.mean(axis=2) * AREAS, axis=1) / np.cumsum(AREAS))
+
+
+def opposites(means: Array) -> Array:
+    """Return the mean of each sector and the one that faces it, in which a slope cancels."""
+    return np.asarray((means[..., : SECTORS // 2] + means[..., SECTORS // 2 :]) / 2)
 
 
 def impulse_responses(radius_px: float) -> Array:
@@ -59,16 +66,28 @@ def _cells(radius_px: float) -> tuple[Array, Array, Array]:
 
 
 @numba.njit(nogil=True, cache=True)
-def _moments(values: Array, centres: Array, offsets: Array, starts: Array) -> Array:
-    moments = np.empty((2, len(centres), len(starts) - 1))
-    for point, centre in enumerate(centres):
+def _moments(plane: Array, ys: Array, xs: Array, dy: Array, dx: Array, starts: Array) -> Array:
+    (height, width), values, reach = plane.shape, plane.ravel(), dy.max()
+    moments, offsets = np.empty((2, len(ys), len(starts) - 1)), dy * width + dx
+    for point in range(len(ys)):
+        y, x = ys[point], xs[point]
+        centre, steps = y * width + x, offsets
+        if not (reach <= y < height - reach and reach <= x < width - reach):
+            rows, columns = _mirrored(y, reach, height) * width, _mirrored(x, reach, width)
+            centre, steps = 0, rows[dy + reach] + columns[dx + reach]
         for cell in range(len(starts) - 1):
-            total = squares = 0.0
-            for at in range(starts[cell], starts[cell + 1]):
-                value = np.float64(values[centre + offsets[at]])
+            members, total, squares = steps[starts[cell] : starts[cell + 1]], 0.0, 0.0
+            for at in range(len(members)):
+                value = np.float64(values[np.uint64(centre + members[at])])
                 total += value
                 squares += value * value
-            count = starts[cell + 1] - starts[cell]
-            moments[0, point, cell] = total / count
-            moments[1, point, cell] = np.sqrt(max(squares / count - (total / count) ** 2, 0))
+            moments[0, point, cell] = mean = total / len(members)
+            moments[1, point, cell] = np.sqrt(max(squares / len(members) - mean**2, 0))
     return moments
+
+
+@numba.njit(nogil=True, cache=True)
+def _mirrored(centre: int, reach: int, size: int) -> Array:
+    period = max(2 * size - 2, 1)
+    places = np.arange(centre - reach, centre + reach + 1) % period
+    return np.minimum(places, period - places)

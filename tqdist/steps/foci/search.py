@@ -7,7 +7,8 @@ import numpy as np
 
 from tqdist.raster import Array
 from tqdist.steps.foci.filters import flow_reach_px, focus_flow, smooth, smooth_reach_px
-from tqdist.steps.foci.maxima import extended_maxima, find_peaks, maxima_reach_px
+from tqdist.steps.foci.maxima import extended_maxima, maxima_reach_px, prominences
+from tqdist.steps.foci.rim import rim_reach_px
 from tqdist.steps.shared.filters import blur, blur_reach_px, laplacian
 
 Branch = Literal["intensity", "flow", "curvature", "detail"]
@@ -54,9 +55,10 @@ class Search(NamedTuple):
         return max(flow_px, blur_reach_px(CURVATURE_SIGMA * self.radius_px) + 1)
 
     @property
-    def proposal_reach_px(self) -> int:
-        """How far `propose` looks from a candidate: to its peak, its cap and those it meets."""
-        return (4 if self.fuse else 2) * maxima_reach_px(self.flood_px)
+    def reach_px(self) -> int:
+        """How far a candidate looks: through its cap and those it meets, or its rings."""
+        caps_px = (4 if self.fuse else 2) * maxima_reach_px(self.flood_px)
+        return max(self.reliefs_reach_px + caps_px, rim_reach_px(self.radius_px))
 
     @property
     def planes(self) -> int:
@@ -65,19 +67,23 @@ class Search(NamedTuple):
 
     def reliefs(self, counts: Array) -> Array:
         """Return a (y, x) plane, and the relief in which each branch looks for peaks."""
-        counts = counts.astype(np.float32)
-        smoothed = smooth(counts, self.radius_px)
-        flow = focus_flow(smoothed, self.radius_px) if "flow" in self.branches else 0 * counts
-        sigmas = (CURVATURE_SIGMA, DETAIL_SIGMA)[: self.planes - 3]
-        curvatures = [-laplacian(blur(counts, sigma * self.radius_px)) for sigma in sigmas]
-        return np.stack([counts, smoothed, flow, *curvatures])
+        reliefs = np.zeros((self.planes, *counts.shape), np.float32)
+        reliefs[COUNTS] = counts
+        reliefs[INTENSITY] = smooth(counts, self.radius_px)
+        if "flow" in self.branches:
+            reliefs[FLOW] = focus_flow(reliefs[INTENSITY], self.radius_px)
+        for relief, sigma in zip(
+            reliefs[CURVATURE:], (CURVATURE_SIGMA, DETAIL_SIGMA), strict=False
+        ):
+            np.negative(laplacian(blur(counts, sigma * self.radius_px)), out=relief)
+        return reliefs
 
     def tally(self, reliefs: Array, owned: Array) -> Array:
         """Return a histogram, for each relief, of the prominences of the peaks on `owned`."""
         counts = np.zeros((len(reliefs), _BINS), int)
         for place in {CURVATURE, *self._places}:
-            y, x, prominence = find_peaks(reliefs[place], self.flood_px)
-            bins = np.searchsorted(_upper_edges(), prominence[owned[y, x]]).clip(max=_BINS - 1)
+            found = prominences(reliefs[place], self.flood_px, owned)
+            bins = np.searchsorted(_upper_edges(), found).clip(max=_BINS - 1)
             counts[place] = np.bincount(bins, minlength=_BINS)
         return counts
 
@@ -92,26 +98,21 @@ class Search(NamedTuple):
         median = edges[np.searchsorted(counted[CURVATURE], counted[CURVATURE, -1] / 2)]
         standing = tally[CURVATURE, edges > STANDING_OUT * median].sum()
         most = overcount * max(standing, area_px / (8 * pi * self.radius_px**2), 16)
-        lowest = np.maximum((higher < most).argmax(axis=1), (tally > 0).argmax(axis=1) - 1)
+        lowest = (higher < most).argmax(axis=1)
         return dict(zip(self.branches, edges[lowest[self._places]].tolist(), strict=True))
 
     def propose(self, reliefs: Array, depths: dict[Branch, float]) -> tuple[Array, Array, Array]:
         """Return each extended maximum's nearest pixel, its centre's offset from it, and branch."""
-        found, bright = [], np.zeros(reliefs.shape[1:], bool)
+        found, bright = [], None
         for place, h in zip(self._places, depths.values(), strict=True):
-            peaks = find_peaks(reliefs[place], self.flood_px, h)
-            caps = extended_maxima(reliefs[place], peaks, h, self.flood_px)
-            ys, xs = np.nonzero(caps)
-            ids, count = caps[ys, xs] - 1, len(peaks.y)
-            # Sums from the peak, so that a tile's origin cannot change how they round.
-            sums = [
-                np.bincount(ids, each, count) for each in (ys - peaks.y[ids], xs - peaks.x[ids])
-            ]
-            shift = np.column_stack(sums) / np.bincount(ids, minlength=count).clip(min=1)[:, None]
-            pixels = np.column_stack(peaks[:2]) + np.rint(shift).astype(int)
-            kept = np.bincount(ids, bright[ys, xs], count) == 0
-            found.append((pixels[kept], (shift - np.rint(shift))[kept], np.full(kept.sum(), place)))
-            bright |= caps > 0 if self.fuse and place == INTENSITY else False
+            labels, peaks, shifts = extended_maxima(reliefs[place], h, self.flood_px)
+            if bright is not None:
+                apart = ~np.isin(np.arange(len(peaks)) + 1, labels[bright])
+                peaks, shifts = peaks[apart], shifts[apart]
+            if self.fuse and place == INTENSITY:
+                bright = labels > 0
+            steps = np.rint(shifts).astype(int)
+            found.append((peaks + steps, shifts - steps, np.full(len(peaks), place)))
         pixels, shifts, places = map(np.concatenate, zip(*found, strict=True))
         return pixels, shifts, places - INTENSITY
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from math import log, nan
 from pathlib import Path
 from typing import ClassVar, Literal
@@ -13,16 +14,17 @@ from pydantic import Field
 from tqdist.errors import InputError
 from tqdist.image import ChannelRef, Image, ImageInfo
 from tqdist.location import expand_home
-from tqdist.raster import Array, Raster
+from tqdist.raster import Raster
 from tqdist.steps import papers
 from tqdist.steps.base import Earlier, Result, Step
 from tqdist.steps.foci.candidates import Candidates, find_candidates
-from tqdist.steps.foci.choosing import choose, overruled
+from tqdist.steps.foci.choosing import choose, classified, is_only_grain, overruled
 from tqdist.steps.foci.field import Summed, find_tissue, reporter_channels
 from tqdist.steps.foci.model import WIDEST_RADIUS_PX, Design, Method, built_in, load_model
 from tqdist.steps.foci.outline import read_polygons
 from tqdist.steps.foci.painting import Painted
 from tqdist.steps.foci.search import BRANCHES, SMALLEST_RADIUS_PX
+from tqdist.steps.foci.survey import survey
 from tqdist.steps.shared.samples import tissue_area_px
 from tqdist.tiles import Tiles
 from tqdist.tiles.measuring import measure
@@ -98,12 +100,13 @@ class Foci(Step):
         channels, search = self._channels(info, design), design.search(radius_px)
         trace, polygons = design.contour and self.outline != "none", self._outline_file(info)
         tiles = replace(tiles, mask=find_tissue(image, channels, tiles, search, trace, polygons))
-        plane = Summed(image, channels)
-        found, depths = find_candidates(plane, tiles, search, self.overcount or design.overcount)
-        margins = overruled(found, model.margins(found.features), radius_px)
+        plane = Summed(image, channels, halvings=search.level)
         least = log(self.min_score / (1 - self.min_score)) / _LOG_ODDS_PER_MARGIN
-        rows = choose(found, margins, radius_px, least)
-        labels, objects = _measured(found.take(rows), margins[rows], plane, tiles)
+        surveyed = survey(plane, tiles, search, self.overcount or design.overcount)
+        found = find_candidates(surveyed, partial(classified, model, radius_px, least))
+        rows = choose(found, overruled(found, found.margins, radius_px), radius_px, least)
+        rows = rows[:0] if is_only_grain(found, surveyed.usual) else rows
+        labels, objects = _measured(found.take(rows), plane, tiles)
         objects.insert(4, "area_um2", objects["area_px"] * info.pixel_area_um2)
         area_px = tissue_area_px(tiles, plane.shape)
         area_um2 = area_px * info.pixel_area_um2
@@ -118,8 +121,7 @@ class Foci(Step):
             fitted={
                 "radius_px": radius_px,
                 "within_px": model.card.within_px * radius_px / design.radius_px,
-                "candidates": len(margins),
-                "h": depths,
+                "h": surveyed.depths,
             },
         )
 
@@ -140,20 +142,21 @@ class Foci(Step):
         return reporter_channels(info, channel, f"--set {self.name}.channel=")
 
 
-def _measured(
-    foci: Candidates, margins: Array, plane: Raster, tiles: Tiles
-) -> tuple[Raster, pd.DataFrame]:
+def _measured(foci: Candidates, plane: Raster, tiles: Tiles) -> tuple[Raster, pd.DataFrame]:
     """Return the label image, and a row for each focus in the order of its ids."""
-    radii_px = np.maximum(foci.radii_px, foci.plateau_px[:, None])
-    painted = tiles.map(np.asarray, Painted(foci.points, radii_px, plane.shape), dtype=np.uint32)
-    labels, former = in_raster_order(tiles, painted)
-    rows = former.astype(int) - 1
+    assert tiles.mask is not None
+    painted = partial(Painted, foci.points, np.maximum(foci.radii_px, foci.plateau_px[:, None]))
+    ids = np.arange(len(foci.points)) + 1
+    rows = in_raster_order(tiles, painted(ids, tiles.mask))[1].astype(int) - 1
+    renumbered = np.zeros_like(ids)
+    renumbered[rows] = ids[: len(rows)]
+    labels = painted(renumbered, tiles.mask)
     table, foci = measure(tiles, labels, plane, names=["counts"]), foci.take(rows)
     return labels, table.drop(columns="mean_counts").assign(
         y_px=foci.points[:, 0],
         x_px=foci.points[:, 1],
         brightness=table["mean_counts"] - foci.background,
         background=foci.background,
-        score=1 / (1 + np.exp(-_LOG_ODDS_PER_MARGIN * margins[rows])),
+        score=1 / (1 + np.exp(-_LOG_ODDS_PER_MARGIN * foci.margins)),
         found_by=np.array(BRANCHES)[foci.branch],
     )

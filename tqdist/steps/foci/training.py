@@ -19,12 +19,14 @@ from tqdist.steps.foci.learning import Learner, Lesson, Trial, accuracy
 from tqdist.steps.foci.model import Card, Design, Method, Model
 from tqdist.steps.foci.search import SMALLEST_RADIUS_PX
 from tqdist.steps.foci.size import focus_radius_px
+from tqdist.steps.foci.survey import survey
 from tqdist.tiles import Tiles
 
 LEAST_POINTS = 10
 PARTS = 4
 RADIUS_PER_FOCUS = 1.7
 RADIUS_STEP = 1.3
+CLEAR_GAIN = 0.01
 
 logger = logging.getLogger(__name__)
 
@@ -65,7 +67,8 @@ def lessons_from(
         radius_px = max(design.radius_for(image.info), SMALLEST_RADIUS_PX)
         search = design.search(radius_px)
         kept = replace(tiles, mask=find_tissue(image, channels, tiles, search, design.contour))
-        found, _ = find_candidates(Summed(image, channels), kept, search, design.overcount)
+        plane = Summed(image, channels, halvings=search.level)
+        found = find_candidates(survey(plane, kept, search, design.overcount))
         lessons.append(Lesson(found, points, radius_px, within_px * radius_px / design.radius_px))
     return lessons
 
@@ -126,10 +129,10 @@ def _best_scale(
     def attempt(design: Design) -> tuple[float, Design, Learner]:
         lessons = lessons_from(marked, design, tiles, within_px)
         is_one = sum(len(each.true) > 0 for each in lessons) == 1
-        learner = Learner(
-            [part for each in lessons for part in _parts(each)] if is_one else lessons
-        )
-        result = accuracy(learner.best([(4.0, 0.5)], folds=PARTS).score)
+        lessons = [part for each in lessons for part in _parts(each)] if is_one else lessons
+        # A few images cannot teach what kinds of tissue there are, only which image is which.
+        learner = Learner(lessons, ignored=["tissue"])
+        result = accuracy(learner.best([2], [1], folds=PARTS).score)
         logger.info("Radius %.1f px: accuracy %.2f.", design.radius_px, result)
         return result, design, learner
 
@@ -144,7 +147,7 @@ def _best_scale(
             changed = best[1].model_copy(update={key: getattr(best[1], key) * factor})
             if changed.radius_px < SMALLEST_RADIUS_PX or changed.overcount > 8:
                 break
-            if (other := attempt(changed))[0] < best[0] + 0.003:
+            if (other := attempt(changed))[0] < best[0] + CLEAR_GAIN:
                 break
             best = other
     return best[1:]
