@@ -1,0 +1,71 @@
+"""Checks that a plain pipeline found what tqdist did. It runs apart, to keep the parent small.
+
+`python -m benchmarks.speed.agreement STEP STORE FOLDER` says how well they agree, or raises.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.spatial import KDTree
+
+import tqdist
+from benchmarks.speed.plain_store import read
+from tqdist.store.stored_image import StoredImage
+
+PLACE = ["y_px", "x_px"]
+LEAST_SHARE = 0.95
+"""Rounding differs between the two sides, and one tie can end a ray or join two objects."""
+
+
+def autofluorescence(image: StoredImage, theirs: pd.DataFrame, folder: Path) -> dict[str, float]:
+    """Compare candidates, verdicts and removed pixels."""
+    ours = image.objects("autofluorescence")
+    flagged = [table[table["autofluorescent"]] for table in (ours, theirs)]
+    removed = image.labels("autofluorescence.removed").to_numpy(), read(folder / "removed")
+    return {
+        "candidates": _matched(ours, theirs),
+        "autofluorescent": _matched(*flagged),
+        "removed pixels": _overlap(*removed),
+    }
+
+
+def fish(image: StoredImage, theirs: pd.DataFrame, folder: Path) -> dict[str, float]:
+    """Compare spots and nuclear pixels."""
+    nuclei = image.labels("fish.nuclei").to_numpy(), read(folder / "nuclei")
+    return {"spots": _matched(image.objects("fish"), theirs), "nuclear pixels": _overlap(*nuclei)}
+
+
+def foci(image: StoredImage, theirs: pd.DataFrame, _: Path) -> dict[str, float]:
+    """Look for each focus among the plain candidates, in the part that was searched."""
+    ours = image.objects("foci")
+    ours = ours[(ours[PLACE] < theirs[PLACE].max()).all(axis=1)]
+    return {"foci": _found(ours, theirs, image.results["foci"].fitted["within_px"])}
+
+
+def _found(these: pd.DataFrame, among: pd.DataFrame, within_px: float) -> float:
+    return float(np.mean(KDTree(among[PLACE]).query(these[PLACE])[0] <= within_px))
+
+
+def _matched(ours: pd.DataFrame, theirs: pd.DataFrame) -> float:
+    return min(_found(ours, theirs, 1), _found(theirs, ours, 1))
+
+
+def _overlap(ours: np.ndarray, theirs: np.ndarray) -> float:
+    ours, theirs = ours != 0, theirs != 0
+    return np.count_nonzero(ours & theirs) / np.count_nonzero(ours | theirs)
+
+
+def _check(step: str, store: Path, folder: Path) -> None:
+    (image,) = tqdist.open(store).values()
+    compare = {"autofluorescence": autofluorescence, "fish": fish, "foci": foci}[step]
+    shares = compare(image, pd.read_parquet(folder / "objects.parquet"), folder)
+    summary = f"{step}: agreement " + ", ".join(f"{v:.2%} in {k}" for k, v in shares.items())
+    if not all(share >= LEAST_SHARE for share in shares.values()):
+        raise AssertionError(summary)
+    print(summary, file=sys.stderr)
+
+
+if __name__ == "__main__":
+    _check(sys.argv[1], *map(Path, sys.argv[2:]))

@@ -1,0 +1,107 @@
+"""Autofluorescence, fish and foci from store to store, beside plain SciPy and scikit-image.
+
+The plain pipelines hold the whole image in memory, and write no pyramids.
+"""
+
+import json
+import shutil
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.measure import cost_of
+from benchmarks.speed import fields
+from benchmarks.speed.bench import Bench, Cpu, Row, less_cpu, tqdist
+
+MEGAPIXELS = 100
+TARGETS = "4 ×", "10 ×"
+TUNED = "SciPy and scikit-image, tuned, in memory"
+
+
+def rows(bench: Bench) -> Iterator[Row]:
+    """Yield each method's rows, having checked that both sides agree."""
+    for method in (autofluorescence, fish, foci):
+        yield from method(bench)
+
+
+def autofluorescence(bench: Bench) -> Iterator[Row]:
+    """Compare the default method with the tests' kernels, and with the same made fast."""
+    name, work = "autofluorescence", "autofluorescence, 2 × 50 megapixels"
+    ours, store = _ours(bench, name, {})
+    yield less_cpu(work, TUNED, ours, _plain(bench, name, store), *TARGETS)
+    tested_s = float(cost_of("-m", __name__).output)
+    beside = "the tests' threshold alone, scaled from one megapixel"
+    yield less_cpu(work, beside, ours, Cpu(tested_s * MEGAPIXELS))
+
+
+def fish(bench: Bench) -> Iterator[Row]:
+    """Compare the paper's method, and give the cost of the default one."""
+    paper = {"thickness_um": 3, "method": "paper", "radius_um": 4.5}
+    ours, store = _ours(bench, "fish", paper)
+    theirs = _plain(bench, "fish", store, 0.2)
+    yield less_cpu("fish, `method: paper`, 3 × 33 megapixels", TUNED, ours, theirs, *TARGETS)
+    default, _ = _ours(bench, "fish", {"thickness_um": 3})
+    yield Row("fish, the default method", "it has no plain version", str(default), "", "")
+
+
+def foci(bench: Bench) -> Iterator[Row]:
+    """Compare the whole step with the search for candidates alone, on a part of the image."""
+    from tqdist import open as open_stack
+
+    ours, store = _ours(bench, "foci", {})
+    (image,) = open_stack(store).values()
+    depths = image.results["foci"].fitted["h"].values()
+    for share, bisections, how in ((0.02, 6, "finding h by bisection"), (0.1, 0, "told each h")):
+        part = _plain(bench, "foci", store, share, bisections, *depths)
+        theirs = Cpu(part.net_s / share + part.start_up_s, part.start_up_s)
+        beside = f"the tests' candidates alone, {how}, scaled from {share:.0%}"
+        yield less_cpu("foci, 100 megapixels", beside, ours, theirs, *TARGETS * (bisections > 0))
+
+
+def _ours(bench: Bench, step: str, settings: dict[str, object]) -> tuple[Cpu, Path]:
+    """Run one step on copies of the converted stores; return its cost, and the large store."""
+    (recipe := bench.new("recipe.yaml")).write_text(json.dumps({"steps": [{step: settings}]}))
+    costs, tiny = [], fields.TINY_MEGAPIXELS
+    for size, chunk_px in ((tiny, 128), (tiny, 2048), (MEGAPIXELS, 2048)):
+        store = shutil.copytree(_converted(bench, step, size), bench.new())
+        costs.append(tqdist("run", recipe, "-o", store, "--chunk", chunk_px).cpu_s)
+    return Cpu(costs[2], costs[1]), store  # The first run only fills numba's cache.
+
+
+def _plain(bench: Bench, step: str, store: Path, *arguments: object) -> Cpu:
+    """Run a plain pipeline, and raise unless it finds what tqdist wrote in `store`."""
+    costs = []
+    for each in (_converted(bench, step, fields.TINY_MEGAPIXELS), store):
+        (folder := bench.new()).mkdir()
+        command = "-m", f"benchmarks.speed.plain_{step}", _array(each), folder
+        costs.append(cost_of(*command, *arguments).cpu_s)
+    cost_of("-m", "benchmarks.speed.agreement", step, store, folder)
+    return Cpu(costs[1], costs[0])
+
+
+def _converted(bench: Bench, step: str, megapixels: float) -> Path:
+    scan = fields.scan(bench, step, megapixels)
+    store = bench.scratch / scan.name.replace(".ome.tif", ".zarr")
+    if not store.exists():
+        tqdist("convert", scan, "-o", store)
+    return store
+
+
+def _array(store: Path) -> Path:
+    (full_resolution,) = store.glob("*/0")
+    return full_resolution
+
+
+def _time_the_tests_threshold() -> None:
+    """Print the cost of one megapixel. The tests' rays are Python loops, and slower still."""
+    import numpy as np
+
+    from tests.steps.autofluorescence import reference
+
+    plane, start_s = np.random.default_rng(0).poisson(100, (1000, 1000)), time.process_time()
+    reference.niblack(plane, sigma_px=2, radius_px=30)
+    print(time.process_time() - start_s)
+
+
+if __name__ == "__main__":
+    _time_the_tests_threshold()
