@@ -8,7 +8,8 @@ from tests.stepping import image_of, measure
 from tqdist.cli.train_cells import train_cells
 from tqdist.errors import InputError, RequestError
 from tqdist.steps.cells import Cells
-from tqdist.steps.cells.built_in import Course, train_built_in
+from tqdist.steps.cells.built_in import train_built_in
+from tqdist.steps.cells.courses import Course
 from tqdist.steps.cells.detector import open_model
 from tqdist.steps.matching import match_points
 from tqdist.steps.simulation import write_scan
@@ -62,7 +63,7 @@ def test_a_model_is_not_overwritten_unasked(marked):
 
 
 def test_the_recipe_of_the_shipped_models_gives_a_usable_model(tmp_path):
-    train_built_in("lymphocyte", Course(("CD3",), 0.6, fields=10, steps=2), tmp_path / "tiny.onnx")
+    train_built_in(Course("lymphocyte", ("CD3",), 0.6, fields=10, steps=2), tmp_path / "tiny.onnx")
     card = open_model(tmp_path / "tiny.onnx").card
     assert (card.kind, card.pixel_size_um) == ("lymphocyte", 0.6)
     assert card.origin.startswith("10 simulated fields")
