@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
+EXTRAS ?= dev
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint bench
 
 demo: $(VENV)/.runs  ## Run every built-in recipe on simulated scans, in tqdist-demo/.
 	$(BIN)/tqdist demo
@@ -17,6 +18,9 @@ lint: $(VENV)/.tests
 	$(BIN)/lint-imports
 	$(BIN)/codespell
 
+bench: $(VENV)/.tests  ## Measure speed beside other tools, into docs/performance.md. Needs ../shared.
+	$(BIN)/python -m benchmarks.speed
+
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
@@ -26,5 +30,5 @@ $(VENV)/.runs: pyproject.toml | $(BIN)/pip
 	touch $@
 
 $(VENV)/.tests: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install $(PIP_FLAGS) --editable ".[dev]"
+	$(BIN)/pip install $(PIP_FLAGS) --editable ".[$(EXTRAS)]"
 	touch $@ $(VENV)/.runs

@@ -1,24 +1,25 @@
 """The demo runs, and so does the Python in the pages that build on it."""
 
+import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pandas as pd
 import pytest
+from typer.main import get_command
 
 import tqdist
 from tests.labs import tqdist_process
 from tests.pages.reading import fits, show
+from tqdist.cli import app
 from tqdist.runner.recipe import built_in_recipes
+from tqdist.steps.registry import step_kinds
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-BUILD_ON_THE_DEMO = [
-    "README.md",
-    "docs/reference.md",
-    "docs/architecture.md",
-    "docs/methods/focus.md",
-]
+BUILD_ON_THE_DEMO = ["README.md", "docs/methods/focus.md"]
 
 
 @pytest.fixture(scope="module")
@@ -53,6 +54,26 @@ def test_the_demo_runs_every_recipe_and_the_docs_read_it(demo, monkeypatch):
     for page in BUILD_ON_THE_DEMO:
         (snippet,) = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S)
         exec(compile(snippet, page, "exec"), {"__name__": "snippet"})
+
+
+def test_the_tutorial_works_word_for_word(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    text = (ROOT / "docs/tutorial.md").read_text("utf-8")
+    commands = "".join(re.findall(r"```sh\n(.*?)```", text, re.S))
+    done = subprocess.run(["bash", "-ec", commands], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    (snippet,) = re.findall(r"```python\n(.*?)```", text, re.S)
+    exec(snippet, {})
+    truth = pd.concat(map(pd.read_csv, Path("scans").glob("*_cells.csv")))
+    found = pd.read_excel("cells.xlsx", engine="openpyxl")
+    assert len(found) == pytest.approx(truth["CD3"].sum(), rel=0.25)
+
+
+def test_the_reference_names_every_step_and_command():
+    text = (ROOT / "docs/reference.md").read_text("utf-8")
+    assert [kind for kind in step_kinds() if f"[`{kind}`](methods/{kind}.md)" not in text] == []
+    assert [name for name in get_command(app).commands if f"`tqdist {name}" not in text] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
