@@ -64,7 +64,7 @@ def log_peaks(pixels, sigma_px):
 def best_log(fresh):
     """Return the name and points of the scale and threshold that do best on these very images."""
     trials = []
-    for sigma_px in (4, 6, 8, 10, 12, 14, 16, 19, 22):
+    for sigma_px in (4, 6, 8, 10, 12, 14, 16, 19, 22, 26, 32):
         peaks = [log_peaks(pixels, sigma_px) for _, pixels, _ in fresh]
         for least in np.geomspace(4, 256, 85):
             points = [places[heights > least] for places, heights in peaks]

@@ -87,7 +87,7 @@ def _search_tile(
     parts, best = [], 0.0
     for rows in np.array_split(owned, 1 + len(owned) // _ROWS_AT_ONCE):
         *measured, evidence = _measured(reliefs, pixels[rows], nearby[rows], rim, search, usual)
-        found = Candidates(*(each[rows] for each in places), *measured, np.zeros(len(rows)))
+        found = Candidates._make([*(each[rows] for each in places), *measured, np.zeros(len(rows))])
         parts.append(sieve(found) if sieve else found)
         best = evidence.max(initial=best)
     return Candidates.joined(parts), best
@@ -115,7 +115,7 @@ def _measured(
     radius_px = search.radius_px
     boards = rim.boards(reliefs[COUNTS], pixels)
     means = boards.means
-    flows, _ = dartboards(reliefs[FLOW], *pixels.T, radius_px / 2)
+    flows, _ = dartboards(reliefs[FLOW], pixels[:, 0], pixels[:, 1], radius_px / 2)
     insets = np.minimum(pixels, np.array(reliefs.shape[1:]) - 1 - pixels) / radius_px
     return (
         features.describe(boards, flows, insets.min(axis=1), usual),

@@ -19,7 +19,7 @@ def without_hot_pixels(plane: Array, quantum: float) -> Array:
     """
     cooled = np.empty_like(plane)
     around = cv2.copyMakeBorder(plane, 1, 1, 1, 1, cv2.BORDER_REFLECT_101)
-    _cool(around, *np.array([HOT_PIXEL_RANGES, quantum], plane.dtype), cooled)
+    _cool(around, plane.dtype.type(HOT_PIXEL_RANGES), plane.dtype.type(quantum), cooled)
     return cooled
 
 

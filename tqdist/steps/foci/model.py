@@ -89,9 +89,9 @@ class Model:
     def margins(self, features: Array) -> Array:
         """Return each candidate's distance from the boundary; a focus is above 0."""
         bounds, centre, axes = self.projection
-        scaled = (np.asarray(each, np.float32, "C") for each in (axes, self.vectors.T))
+        axes, vectors = (np.asarray(each, np.float32, "C") for each in (axes, self.vectors.T))
         centred = (features.clip(*bounds) - centre).astype(np.float32)
-        return _margins(centred, *scaled, self.card.gamma, self.weights.astype(float))
+        return _margins(centred, axes, vectors, self.card.gamma, self.weights.astype(float))
 
     def save(self, path: Path) -> None:
         """Write the model under exactly this name."""

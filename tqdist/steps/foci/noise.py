@@ -36,7 +36,7 @@ class Backdrop(NamedTuple):
     least_contrast: float = 0
     """A bump no higher than this may be made by compression."""
     skew: float = 0
-    """The highest of the finer bands'. Foci make it positive, and noise has as many pits as bumps."""
+    """The finer bands' highest. Foci make it positive; noise has as many pits as bumps."""
 
     @classmethod
     def of(

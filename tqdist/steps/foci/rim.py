@@ -32,7 +32,8 @@ class Rim:
     """The rim of one tile's mask. The array's own edge is none."""
 
     def __init__(self, tissue: Array, radius_px: float) -> None:
-        self.radius_px, self.interior, self.is_near = radius_px, tissue.view(np.uint8), ~tissue
+        self.interior: Array = tissue.view(np.uint8)
+        self.radius_px, self.is_near = radius_px, ~tissue
         if not tissue.all():
             side = 2 * ceil(RIM_WIDTH * radius_px) + 1
             disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side))
@@ -44,11 +45,12 @@ class Rim:
 
         For a point in the interior, a sector that leaves it takes the median of its ring's others.
         """
-        means, sds = dartboards(counts, *pixels.T, self.radius_px)
-        shares, rows = np.ones_like(means), np.flatnonzero(self.is_near[*pixels.T])
+        ys, xs = pixels.T
+        means, sds = dartboards(counts, ys, xs, self.radius_px)
+        shares, rows = np.ones_like(means), np.flatnonzero(self.is_near[ys, xs])
         if len(rows):
-            shares[rows] = dartboards(self.interior, *pixels[rows].T, self.radius_px)[0]
-            rows = rows[self.interior[*pixels[rows].T] > 0]
+            shares[rows] = dartboards(self.interior, ys[rows], xs[rows], self.radius_px)[0]
+            rows = rows[self.interior[ys[rows], xs[rows]] > 0]
             for cells in (means, sds):
                 cells[rows] = _mended(cells[rows], shares[rows] == 1)
         return Boards(means, sds, shares)
