@@ -7,6 +7,7 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 import zarr
 
 import tqdist
@@ -96,3 +97,17 @@ def test_axes_and_types_are_read_as_a_scan_would_have_them():
 def test_a_wrong_array_or_option_says_why(array, options, message):
     with pytest.raises(tqdist.TqdistError, match=message):
         tqdist.measure("objects", array, **options)
+
+
+def test_an_xarray_is_read_by_the_names_of_its_axes():
+    named = xr.DataArray(spotty(0), {"channel": ["DAPI", "CD3"]}, ("channel", "Y", "X"))
+    plain = tqdist.measure([SPOTS], spotty(0), channel_names=["DAPI", "CD3"], workers=1)
+    found = tqdist.measure([SPOTS], named.transpose("X", "channel", "Y"), workers=1)
+    pd.testing.assert_frame_equal(found.objects(), plain.objects())
+    with pytest.raises(tqdist.RequestError, match="Cannot tell the axes"):
+        tqdist.measure([SPOTS], named.rename(channel="well"))
+
+
+def test_a_mask_is_not_ignored():
+    with pytest.raises(tqdist.RequestError, match="mask would be ignored"):
+        tqdist.measure([SPOTS], np.ma.masked_greater(spotty(0), 300))

@@ -13,18 +13,23 @@ from tqdist.store.records import Overrides
 
 NAME = "array"
 _USUAL_AXES = {2: "yx", 3: "cyx", 4: "czyx", 5: "tczyx"}
+_LETTERS = {"channel": "c", "channels": "c", "band": "c", "time": "t", **{x: x for x in "tczyx"}}
 
 
 def image_of(array: Any, axes: str | None, overrides: Overrides) -> Image:
     """Wrap an array without reading it. An xarray brings its axes, channels and pixel size."""
     told: dict[str, Any] = {}
     if hasattr(array, "dims"):
-        told = _told_by(array)
-        named = "".join(map(str, array.dims)).lower()
-        array, axes = array.data, axes or (named if len(named) == array.ndim else None)
+        letters = {dim: _LETTERS.get(str(dim).lower(), "?") for dim in array.dims}
+        array = array.rename({dim: each for dim, each in letters.items() if each not in (dim, "?")})
+        # Once y and x are named, the other axes must not be guessed from their places.
+        named = "".join(letters.values()) if {"y", "x"} <= {*letters.values()} else None
+        told, array, axes = _told_by(array), array.data, axes or named
+    if np.ma.is_masked(array):
+        raise RequestError("An array's mask would be ignored. Give array.filled(0), or array.data.")
     if not hasattr(array, "shape") or not hasattr(array, "dtype"):
         raise RequestError(f"Give an array, not a {type(array).__name__}. `run` takes scans.")
-    if array.dtype.kind not in "buif" or 0 in array.shape:
+    if array.dtype.kind not in "buif" or not all(length > 0 for length in array.shape):
         raise InputError(f"An array of {array.dtype} with shape {array.shape} is not an image.")
     axes = _checked(axes, array.shape)
     lazy = array if isinstance(array, np.ndarray | da.Array) else da.from_array(array, name=False)

@@ -145,7 +145,7 @@ class StoredImage:
         window = box.coarsen(2**level).clip(Window.covering(image.level(level).shape))
         pixels = crops.crop(image, window, level)
         if labels:
-            inside = labels.channel(0, level=level).read(window) == label
+            inside = labels.channel(0, level=level).read(window) == rows["label"].iloc[0]
             pixels = pixels.assign_coords(inside=(("y", "x"), inside))
         return pixels
 
