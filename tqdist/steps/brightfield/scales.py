@@ -37,7 +37,8 @@ def fit_scales(tiles: Tiles, planes: Raster, pixel_size_um: float | None) -> lis
     """Return the scales of (channel, y, x) planes: a nuclear stain, and then markers."""
     bin_px = max(round(BIN_UM / pixel_size_um), 1) if pixel_size_um else 2
     kernel = partial(_owned_squares, bin_px)
-    found = list(tiles.gather(kernel, planes, halo_px=bin_px * SQUARE_BINS))
+    parts = tiles.gather(kernel, planes, halo_px=bin_px * SQUARE_BINS)
+    found = [part for part in parts if part is not None]
     if not found:
         return [Scale(0, 1)] * planes.shape[0]
     nuclear, *markers = np.concatenate(found, axis=-1)
@@ -86,8 +87,8 @@ def _squares(plane: Array, bin_px: int) -> Array:
     side = bin_px * SQUARE_BINS
     counts = np.nan_to_num(plane.astype(np.float32), copy=False, posinf=0, neginf=0)
     counts = np.pad(counts, [(0, -length % side) for length in plane.shape], "symmetric")
-    squares = counts.reshape(-1, side, counts.shape[1] // side, side).swapaxes(1, 2)
-    squares = squares.reshape(-1, side, side)
+    grid = counts.reshape(-1, side, counts.shape[1] // side, side)
+    squares = grid.swapaxes(1, 2).reshape(-1, side, side)
     rows = sum(squares[:, start::bin_px] for start in range(bin_px))
     bins = sum(np.asarray(rows)[..., start::bin_px] for start in range(bin_px))
     levels = np.sort(np.reshape(bins, (len(squares), -1)))[:, _RANKS] / bin_px**2

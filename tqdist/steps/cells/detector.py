@@ -1,6 +1,7 @@
 """A network that finds the centres of one marker's cells."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -57,23 +58,21 @@ def zoom_for(network: Network, pixel_size_um: float, image_name: str) -> Zoom:
 def detect(tiles: Tiles, views: Views, detectors: Sequence[Detector]) -> pd.DataFrame:
     """Return `y_px`, `x_px`, `score` and the index of the `view`, in order of view, y and x."""
     halo_px = max(each.network.halo_px(each.zoom, REACH_PX) for each in detectors)
-    found = tiles.gather(_Search(views.each, detectors), views.planes, halo_px=halo_px)
+    found = tiles.gather(partial(_search, views.each, detectors), views.planes, halo_px=halo_px)
     rows = np.concatenate([np.empty((0, 4)), *found])
     table = pd.DataFrame(rows, columns=["view", "y_px", "x_px", "score"]).astype({"view": int})
     return table.sort_values(["view", "y_px", "x_px"], ignore_index=True)
 
 
-class _Search(NamedTuple):
-    views: Sequence[View]
-    detectors: Sequence[Detector]
-
-    def __call__(self, tile: Tile, planes: Array) -> Array:
-        owned, rows = tile.owned(), []
-        for index, (view, detector) in enumerate(zip(self.views, self.detectors, strict=True)):
-            maps = detector.network.maps(view(planes), detector.zoom, tile.padded)
-            y, x, scores = find_centres(maps.values[0], detector.threshold)
-            places = np.column_stack(maps.positions(y, x))
-            pixels = np.floor(places + 0.5).astype(int) - (tile.padded.y0, tile.padded.x0)
-            kept = owned[*pixels.clip(0, np.subtract(owned.shape, 1)).T]
-            rows.append(np.column_stack([np.full(len(y), index), places, scores])[kept])
-        return np.concatenate(rows)
+def _search(
+    views: Sequence[View], detectors: Sequence[Detector], tile: Tile, planes: Array
+) -> Array:
+    owned, rows = tile.owned(), []
+    for index, (view, detector) in enumerate(zip(views, detectors, strict=True)):
+        maps = detector.network.maps(view(planes), detector.zoom, tile.padded)
+        y, x, scores = find_centres(maps.values[0], detector.threshold)
+        places = np.column_stack(maps.positions(y, x))
+        pixels = np.floor(places + 0.5).astype(int) - (tile.padded.y0, tile.padded.x0)
+        kept = owned[*pixels.clip(0, np.subtract(owned.shape, 1)).T]
+        rows.append(np.column_stack([np.full(len(y), index), places, scores])[kept])
+    return np.concatenate(rows)

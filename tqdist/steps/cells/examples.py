@@ -62,7 +62,7 @@ class Crops:
         if rng.random() < UNSCANNED_SHARE:
             y, x = rng.integers(-CROP_PX // 2, CROP_PX, 2).clip(0)
             planes[:3, y:, x:], planes[3, y:, x:] = rng.choice(_BLACK_AND_WHITE), 0
-        planes = np.rot90(planes[:, :: rng.choice((1, -1))], rng.integers(4), axes=(1, 2))
+        planes = np.rot90(planes[:, :: rng.choice((1, -1))], int(rng.integers(4)), axes=(1, 2))
         tint = np.diag(rng.lognormal(0, 0.04, 3)) + rng.normal(0, 0.02, (3, 3))
         tint *= rng.lognormal(0, 0.15)
         return np.tensordot(tint.astype(np.float32), planes[:3], 1), planes[3:]

@@ -46,7 +46,7 @@ def fine_tune(
     assert start.card.pixel_size_um  # `open_model` insists on it.
     folds, within_px = _folds(examples), WITHIN_UM[kind] / start.card.pixel_size_um
     schedule = Schedule(steps, RATE, seed=seed)
-    card = {"kind": kind, "pixel_size_um": start.card.pixel_size_um}
+    card: dict[str, Any] = {"kind": kind, "pixel_size_um": start.card.pixel_size_um}
     threshold, score = best_threshold(_held_out(start, folds, schedule, card), within_px)
     untrained = [Trial.of(start, each) for fold in folds for each in fold]
     before = figures(score_at(untrained, start.card.threshold, within_px))["f1"]
