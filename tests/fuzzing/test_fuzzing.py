@@ -7,7 +7,10 @@ from PIL import Image
 
 from tests.fuzzing.campaign import campaign
 from tests.scans.corpus import images_of
+from tqdist.annotations import read_annotations
 from tqdist.errors import InputError
+from tqdist.scans import find_scans
+from tqdist.scans.streams import open_stream
 
 
 def test_damaged_input_gives_a_result_or_one_of_our_errors():
@@ -22,3 +25,24 @@ def test_a_few_bytes_that_claim_gigabytes_are_refused_unread(tmp_path, name):
     path.write_bytes(path.read_bytes().replace((777).to_bytes(2), (20_000).to_bytes(2)))
     with pytest.raises(InputError, match="400,000,000 bytes of pixels in one piece"):
         images_of(path)
+
+
+@pytest.mark.parametrize("frugal", [False, True])
+def test_a_read_allocates_no_more_than_the_file_could_give(tmp_path, frugal):
+    (tmp_path / "a.tif").write_bytes(b"small")
+    with open_stream(find_scans([str(tmp_path)]).scans[0].files[0], frugal=frugal) as stream:
+        assert stream.read(2**60) == b"small"
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.xml", '<?xml version="1.0" encoding="ANSI"?><Annotations/>'),
+        ("a.json", f'{{"type": "Point", "coordinates": [1, {10**400}]}}'),
+    ],
+    ids=["unknown encoding", "vast number"],
+)
+def test_annotations_that_trip_a_library_are_refused(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(InputError, match="Export it again"):
+        read_annotations(tmp_path / name)

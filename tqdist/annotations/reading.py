@@ -26,8 +26,8 @@ _XML_ROOTS = {
     "Annotations": read_imagescope,
     "CellCounter_Marker_File": read_cell_counter,
 }
-_DAMAGE = (ValueError, KeyError, TypeError, AttributeError, RuntimeError, struct.error)
-_BAD_ZIP = (BadZipFile, zlib.error, EOFError)
+_DAMAGE = (ValueError, LookupError, ArithmeticError, TypeError, AttributeError, RuntimeError)
+_BAD_BYTES = (BadZipFile, zlib.error, EOFError, struct.error)
 
 
 def read_annotations(path: Path) -> list[Annotation]:
@@ -42,7 +42,7 @@ def read_annotations(path: Path) -> list[Annotation]:
         raise
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
-    except (*_DAMAGE, *_BAD_ZIP, ElementTree.ParseError, ShapelyError) as error:
+    except (*_DAMAGE, *_BAD_BYTES, ElementTree.ParseError, ShapelyError) as error:
         raise InputError(f"Cannot read {path}: {error}. Export it again as {FORMATS}.") from None
 
 

@@ -24,8 +24,19 @@ def open_stream(file: ScanFile, *, frugal: bool = False) -> BinaryIO:
     """Open a file for reading. A frugal stream holds no descriptor and next to no memory."""
     location = file.location
     if isinstance(location, Local) and not frugal:
-        return location.path.open("rb")
-    return io.BufferedReader(_Ranges(file, 1 if frugal else 64), buffer_size=1)
+        return _Stream(io.FileIO(location.url), file.size, io.DEFAULT_BUFFER_SIZE)
+    return _Stream(_Ranges(file, 1 if frugal else 64), file.size, buffer_size=1)
+
+
+class _Stream(io.BufferedReader):
+    """A read allocates what it asks for, and a damaged header can have a library ask for 4 GB."""
+
+    def __init__(self, raw: io.RawIOBase, size: int, buffer_size: int) -> None:
+        super().__init__(raw, buffer_size)
+        self._most_bytes = max(size, COPY_BYTES)
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        return super().read(size and min(size, self._most_bytes))
 
 
 class _Ranges(io.RawIOBase):
