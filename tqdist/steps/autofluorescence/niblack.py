@@ -125,7 +125,8 @@ def _above_disc(levels: Array, bands: Array, area: int, table: Array, squares: A
     held = len(table)
     above = np.empty((levels.shape[0] - held + 2, levels.shape[1] - held + 2), np.bool_)
     for row in range(len(levels)):
-        last, new, total, total_squares = row % held, (row + 1) % held, 0, 0
+        last, new = row % held, (row + 1) % held
+        total = total_squares = np.int64(0)
         for x in range(levels.shape[1]):
             level = np.int64(levels[row, x])
             total, total_squares = total + level, total_squares + level * level

@@ -78,7 +78,7 @@ def convolve(plane: Array, weights: Array) -> Array:
     # Pixels are added in pairs, the central one with itself.
     paired = np.array([weights[0] / 2, *weights[1:]], np.float32)
     filtered = np.empty(plane.shape, np.float32)
-    _convolve(np.require(plane, np.float32, "CW"), rows, columns, paired, filtered)
+    _convolve(np.require(plane, np.float32, ["C", "W"]), rows, columns, paired, filtered)
     return filtered
 
 
