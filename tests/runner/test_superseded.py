@@ -7,6 +7,7 @@ import tifffile
 import tqdist
 from tests.labs import Bright
 from tests.scans.building import noise
+from tqdist.location import Location
 from tqdist.runner import run
 from tqdist.steps.unmix.simulation import Vectra
 from tqdist.store.arrays import StoredPlanes
@@ -40,6 +41,13 @@ def test_a_rescan_keeps_each_scene_under_its_name_and_loses_the_rest(scan, store
     expected = {f"s_{name}": count for name, count in rescan.items()}
     assert counts(stack) == expected
     assert set(tqdist.open(store)) == {each.name for each in store.glob("s_*")} == set(expected)
+
+
+def test_a_lost_scene_is_removed_from_s3_too(scan, s3):
+    tqdist.run(COUNT, scan, s3)
+    write_scenes(scan, C=6)
+    assert counts(tqdist.run(COUNT, scan, s3)) == {"s_C": 6}
+    assert sorted(Location.of(s3).list().folders) == [".tqdist", "s_C", "tables"]
 
 
 def test_a_rescan_that_cannot_be_converted_removes_nothing(scan, store, monkeypatch):

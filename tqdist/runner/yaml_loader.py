@@ -82,4 +82,4 @@ for _kind, _pattern in {
     "float": r"[-+]?([0-9]+\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?",
     "merge": "<<",
 }.items():
-    Loader.add_implicit_resolver(_TAG + _kind, re.compile(f"({_pattern})$"), None)  # type: ignore[no-untyped-call]
+    Loader.add_implicit_resolver(_TAG + _kind, re.compile(f"({_pattern})$"), None)
