@@ -3,17 +3,23 @@
 from collections.abc import Iterator
 from typing import Any
 
+import shapely
 from shapely.geometry import shape
 
 from tqdist.annotations.shapes import Annotation, valid_area
 
-_DETECTIONS = ("detection", "cell", "tile")
+_DETECTIONS = (
+    *("detection", "cell", "tile"),
+    *("PathDetectionObject", "PathCellObject", "PathTileObject"),  # The `id`, up to QuPath 0.2.
+)
 
 
 def read_geojson(document: Any) -> Iterator[Annotation]:
     """Yield the shapes of a collection, a list of features, one feature or a bare geometry."""
     features = document if isinstance(document, list) else document.get("features", [document])
     for feature in features:
+        if "type" not in feature and "geometry" not in feature:
+            raise ValueError("it is not GeoJSON")
         properties = feature.get("properties") or {}
         if (drawn := feature.get("geometry", feature)) is None:
             continue
@@ -21,6 +27,7 @@ def read_geojson(document: Any) -> Iterator[Annotation]:
         if isinstance(kind, dict):
             kind = kind.get("name") or ": ".join(kind.get("names", ()))
         geometry = shape(drawn)
-        repaired = valid_area(geometry) if "Polygon" in geometry.geom_type else geometry
-        detected = properties.get("objectType", properties.get("object_type")) in _DETECTIONS
+        repaired = geometry if shapely.get_dimensions(geometry) < 2 else valid_area(geometry)
+        types = properties.get("objectType"), properties.get("object_type"), feature.get("id")
+        detected = any(each in _DETECTIONS for each in types)
         yield Annotation(repaired, str(kind), str(properties.get("name") or ""), detected=detected)

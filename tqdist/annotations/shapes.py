@@ -54,7 +54,18 @@ def valid_area(geometry: shapely.Geometry) -> shapely.Geometry:
     """Return a polygon repaired, without the stray lines that repair can leave."""
     if geometry.is_valid:
         return geometry
-    parts = shapely.get_parts(shapely.make_valid(geometry))
+    # Even-odd over all the rings at once would fill a hole where it strays outside its shell.
+    parts = [each for each in shapely.get_parts(shapely.get_parts(geometry)) if _has_rings(each)]
+    rings = ([_enclosed(ring) for ring in shapely.get_rings(part)] for part in parts)
+    return shapely.union_all([shell - shapely.union_all(holes) for shell, *holes in rings])
+
+
+def _has_rings(part: shapely.Geometry) -> bool:
+    return isinstance(part, shapely.Polygon) and not part.is_empty
+
+
+def _enclosed(ring: shapely.Geometry) -> shapely.Geometry:
+    parts = shapely.get_parts(shapely.make_valid(shapely.Polygon(ring)))
     return shapely.union_all([part for part in parts if part.area])
 
 

@@ -3,9 +3,10 @@
 import json
 
 import pytest
-from shapely import box
+from shapely import GeometryCollection, MultiPolygon, Polygon, box
 
 from tests.steps.regions.drawn import areas_of, blank, write_geojson
+from tqdist.errors import InputError
 
 FILES = [
     "asap_camelyon_076.xml",
@@ -77,9 +78,29 @@ def test_an_asap_group_holds_the_groups_within_it(tmp_path):
     assert areas_of(file, exclude="vessels") == {"cortex": 2400}
 
 
-def test_cells_exported_with_qupaths_outlines_are_not_regions(tmp_path):
+@pytest.mark.parametrize("mark", [{"properties": {"objectType": "cell"}}, {"id": "PathCellObject"}])
+def test_cells_exported_with_qupaths_outlines_are_not_regions(tmp_path, mark):
     file = write_geojson(tmp_path / "a.json", ("Tumor", box(0, 0, 9, 9)), ("CD8", box(0, 0, 2, 2)))
     document = json.loads(file.read_text())
-    document["features"][1]["properties"]["objectType"] = "cell"
+    document["features"][1] |= mark
     file.write_text(json.dumps(document))
     assert areas_of(file) == {"Tumor": 81}
+
+
+@pytest.mark.parametrize(
+    ("drawn", "area_px"),
+    [
+        (Polygon(box(0, 0, 10, 10).exterior, [box(5, 2, 15, 4).exterior]), 90),
+        (MultiPolygon([box(0, 0, 10, 10), box(5, 5, 15, 15)]), 175),
+        (GeometryCollection([Polygon([(0, 0), (10, 10), (10, 0), (0, 10)])]), 50),
+    ],
+    ids=["a hole that strays outside", "parts that overlap", "a bow tie in a collection"],
+)
+def test_invalid_outlines_give_the_area_that_was_meant(tmp_path, drawn, area_px):
+    assert areas_of(write_geojson(tmp_path / "a.json", ("a", drawn))) == {"a": area_px}
+
+
+def test_json_that_is_not_geojson_is_named(tmp_path):
+    (tmp_path / "a.json").write_text('{"name": 1}')
+    with pytest.raises(InputError, match="not GeoJSON"):
+        areas_of(tmp_path / "a.json")

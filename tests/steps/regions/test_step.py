@@ -65,14 +65,55 @@ def test_a_file_of_exclusions_alone_leaves_the_rest_of_the_image(tmp_path):
     assert areas_of(file, exclude="fold") == {"all": 11_900}
 
 
-def test_an_image_may_lack_a_group_but_a_misspelt_one_is_refused(kidney, caplog):
-    pattern = kidney.with_stem("{image}")
-    assert areas_of(pattern, include=["Cortex", "Tumour"]) == {"Cortex": 6000, "Tumour": 0}
+@pytest.mark.parametrize("pattern", ["{image}.geojson", "."])
+def test_an_image_may_lack_a_group_that_another_has(kidney, caplog, pattern):
+    write_geojson(kidney.with_stem("other"), ("tumour", box(0, 0, 5, 5)))
+    kidney.with_stem("damaged").write_text("")
+    found = areas_of(kidney.parent / pattern, include=["Cortex", "Tumour"])
+    assert found == {"Cortex": 6000, "Tumour": 0}
     assert "nothing drawn for: Tumour" in caplog.text
-    with pytest.raises(InputError, match="Did you mean 'Glomeruli'"):
-        areas_of(pattern, exclude="glomerulus")
     with pytest.raises(InputError, match="no group 'Tumour'"):
         areas_of(kidney, exclude="Tumour")
+
+
+@pytest.mark.parametrize(
+    "named",
+    [{"exclude": "gloms"}, {"exclude": "Glomeruli, Medulla"}, {"bands_um": {"edge": 9}}],
+)
+def test_a_group_that_no_file_has_is_refused(kidney, named):
+    with pytest.raises(InputError, match=r"has no group .* Cortex, Medulla, Glomeruli"):
+        areas_of(kidney.with_stem("{image}"), **named)
+
+
+def test_a_group_that_one_file_spells_otherwise_fails_that_image(tmp_path):
+    cortex, small = ("cortex", box(0, 0, 50, 50)), box(0, 0, 5, 5)
+    pattern = write_geojson(tmp_path / "slide.json", cortex, ("Artery", small)).with_stem("{image}")
+    write_geojson(tmp_path / "a.json", cortex, ("arteries", small))
+    with pytest.raises(InputError, match="Did you mean 'Artery'"):
+        areas_of(pattern, include="cortex", exclude="arteries")
+    write_geojson(tmp_path / "b.json", ("artery", small), ("arteries", small))
+    assert areas_of(pattern, include="cortex", exclude="arteries") == {"cortex": 2500}
+
+
+def test_a_capsule_drawn_round_the_tissue_is_refused_with_the_way_out(tmp_path, caplog):
+    shapes = ("cortex", box(5, 5, 95, 95)), ("capsule", box(0, 0, 100, 100))
+    file = write_geojson(tmp_path / "a.json", *shapes)
+    with pytest.raises(InputError, match=r"name capsule in regions\.include"):
+        areas_of(file, bands_um={"capsule": 5})
+    both = {"include": ["cortex", "capsule"]}
+    assert areas_of(file, bands_um={"capsule": 5}, **both)["cortex"] == 6400
+    assert areas_of(file, bands_um={"capsule": 400}, **both)["cortex"] == 0
+    assert "Nothing is left" in caplog.text
+
+
+def test_a_band_along_a_shaky_line_holds_the_points_within_its_width(tmp_path):
+    y = np.linspace(0, 100, 321)
+    line = LineString(np.c_[20 + np.random.default_rng(0).normal(0, 1, len(y)), y])
+    file = write_geojson(tmp_path / "a.json", ("a", box(0, 0, 120, 100)), ("capsule", line))
+    found = Areas.of(as_earlier(file, blank(), bands_um={"capsule": 15}), blank().info, Tiles())
+    apart_px = shapely.distance(line, shapely.points(*np.indices((100, 120))[::-1] + 0.5))
+    clear = abs(apart_px - 30) > 0.05
+    np.testing.assert_array_equal((load(found.zones) > 0)[clear], (apart_px > 30)[clear])
 
 
 @pytest.mark.parametrize(
@@ -136,6 +177,7 @@ def test_a_later_step_gets_the_same_regions(kidney):
     zones = areas.zones_at([65, 10, 90, 90], [25, 55, 5, 110])
     assert list(areas.names_at(zones)) == ["Glomeruli", "Medulla", "Cortex", ""]
     assert list(areas.counts(zones)) == [3, 1, 1]
+    assert [list(each) for each in areas.points_of_each(zones)] == [[0, 1, 2], [1], [0]]
 
 
 def test_each_image_has_its_own_file_and_follows_its_changes(tmp_path):

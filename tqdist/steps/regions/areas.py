@@ -1,6 +1,6 @@
 """What a step needs in order to report per region."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +10,14 @@ from numpy.typing import ArrayLike
 from tqdist.image import ImageInfo
 from tqdist.raster import Array, Enlarged
 from tqdist.steps.base import Earlier, Step
-from tqdist.steps.regions.runs import Runs, common_runs, running_count, runs_of, share_on_tissue
+from tqdist.steps.regions.runs import (
+    Runs,
+    common_runs,
+    running_count,
+    runs_of,
+    share_on_tissue,
+    spanned,
+)
 from tqdist.steps.shared.samples import tissue_area_px
 from tqdist.tiles import Tiles
 
@@ -94,6 +101,13 @@ class Areas:
     def counts(self, zones: Array) -> Array:
         """Return how many points lie in each region, given their zones."""
         return self.totals(np.bincount(zones, minlength=self.zone_count))
+
+    def points_of_each(self, zones: Array) -> Iterator[Array]:
+        """Yield the row numbers of the points in each region, in order, given their zones."""
+        order = np.argsort(zones, kind="stable")
+        starts = zones[order].searchsorted(np.arange(self.zone_count + 1))
+        for has_zone in self.members.T:
+            yield np.sort(order[spanned(starts[:-1][has_zone], starts[1:][has_zone])])
 
     def names_at(self, zones: Array) -> Array:
         """Return the smallest region that each of some zones is part of; empty for zone 0."""

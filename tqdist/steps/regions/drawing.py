@@ -1,23 +1,23 @@
 """From the shapes in a file to named regions: groups included, excluded and banded."""
 
-import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
 import shapely
 
 from tqdist.annotations import Annotation, read_annotations
-from tqdist.errors import InputError, suggest
+from tqdist.annotations.shapes import valid_area
 from tqdist.image import ImageInfo
 from tqdist.steps.regions.areas import EVERYTHING
 
 By = Literal["group", "outline", "all"]
 
 UNGROUPED = "unclassified"
+_VERTICES_AT_ONCE = 64
 
 
 @dataclass(frozen=True)
@@ -40,22 +40,13 @@ class Drawing:
 
     def called(self, name: str) -> list[Annotation]:
         """Return the shapes of a group and of those within it, or else the shapes of that name."""
-        key = _key(name)
-        grouped = [shape for shape in self.shapes if key in map(_key, _groups(shape))]
-        return grouped or [shape for shape in self.shapes if _key(shape.name) == key]
+        wanted = key(name)
+        grouped = [shape for shape in self.shapes if wanted in map(key, _groups(shape))]
+        return grouped or [shape for shape in self.shapes if key(shape.name) == wanted]
 
-    def absent(self, names: Collection[str], *, may_lack: bool) -> list[str]:
-        """Return the names that have no shapes, or raise InputError if one looks like a slip.
-
-        One biopsy may have no arteries, but a misspelt group would silently be left in.
-        """
-        unasked = [group for group in self.groups if _key(group) not in map(_key, names)]
-        absent = [name for name in names if not self.called(name)]
-        for name in absent:
-            alike = [_key(group) for group in unasked if _digits(group) == _digits(name)]
-            if not may_lack or get_close_matches(_key(name), alike, cutoff=0.75):
-                raise InputError(f"{self.file} has no group {name!r}. {suggest(name, self.groups)}")
-        return absent
+    def absent(self, names: Iterable[str]) -> list[str]:
+        """Return the names that have no shapes."""
+        return [name for name in names if not self.called(name)]
 
     def regions(
         self, include: Sequence[str] | None, omit: Iterable[str], by: By
@@ -74,17 +65,29 @@ class Drawing:
             parts[name].append(shape.geometry)
         return {name: polygons(shapely.union_all(each)) for name, each in parts.items()}
 
-    def left_out(
-        self, exclude: Iterable[str], bands_um: Mapping[str, float], info: ImageInfo
-    ) -> shapely.Geometry:
-        """Return the excluded groups, and all that is within each band's width of its outlines."""
-        cuts = [shape.geometry for name in exclude for shape in self.called(name)]
-        for name, width_um in bands_um.items():
-            drawn = [shape.geometry for shape in self.called(name)]
-            lines = [each for each in drawn if not each.area]
-            rim = polygons(shapely.union_all(drawn)).boundary
-            cuts += [_band(each, width_um, info) for each in (rim, *lines) if not each.is_empty]
-        return polygons(shapely.union_all(cuts))
+    def areas(self, names: Iterable[str]) -> list[shapely.Geometry]:
+        """Return the closed outlines of some groups."""
+        drawn = (shape.geometry for name in names for shape in self.called(name))
+        return [polygons(each) for each in drawn if each.area]
+
+    def bands(self, widths_um: Mapping[str, float], info: ImageInfo) -> Iterator[shapely.Geometry]:
+        """Yield pieces that cover all within each width of a group's points, lines and outlines."""
+        for name, width_um in widths_um.items():
+            lines = [shape.geometry for shape in self.called(name) if not shape.geometry.area]
+            rims = shapely.get_rings(shapely.get_parts(shapely.union_all(self.areas([name]))))
+            for line in shapely.get_parts(shapely.get_parts(np.array([*rims, *lines], object))):
+                yield from _band(line, width_um, info)
+
+
+def without(
+    regions: Mapping[str, shapely.Geometry], cuts: Sequence[shapely.Geometry]
+) -> dict[str, shapely.Geometry]:
+    """Return what some cuts leave of each region."""
+    tree = shapely.STRtree(cuts)
+    return {
+        name: polygons(outline - shapely.union_all(tree.geometries[np.sort(tree.query(outline))]))
+        for name, outline in regions.items()
+    }
 
 
 def polygons(geometry: shapely.Geometry) -> shapely.Geometry:
@@ -93,18 +96,23 @@ def polygons(geometry: shapely.Geometry) -> shapely.Geometry:
     return shapely.MultiPolygon(list(parts[shapely.area(parts) > 0]))
 
 
-def _band(line: shapely.Geometry, width_um: float, info: ImageInfo) -> shapely.Geometry:
+def _band(line: shapely.Geometry, width_um: float, info: ImageInfo) -> Iterator[shapely.Geometry]:
+    """Widen a line in short stretches. A long shaky one, taken whole, costs minutes."""
     size = info.pixel_size_um.x, info.pixel_size_um.y
-    band = shapely.transform(line, lambda xy: xy * size).buffer(width_um, quad_segs=64)
-    return shapely.make_valid(shapely.transform(band, lambda xy: xy / size))
+    xy_um = shapely.get_coordinates(line) * size
+    for start in range(0, len(xy_um), _VERTICES_AT_ONCE):
+        stretch = xy_um[start : start + _VERTICES_AT_ONCE + 1]
+        path = shapely.LineString(stretch) if len(stretch) > 1 else shapely.Point(*stretch)
+        band = path.buffer(width_um, quad_segs=64)
+        yield polygons(valid_area(shapely.transform(band, lambda xy: xy / size)))
 
 
 def _region_names(areas: Sequence[tuple[str, Annotation]], by: By) -> list[str]:
     if by == "all":
         return [EVERYTHING] * len(areas)
     if by == "group":
-        spelling = {_key(group): group for group, _ in reversed(areas)}
-        return [spelling[_key(group)] for group, _ in areas]
+        spelling = {key(group): group for group, _ in reversed(areas)}
+        return [spelling[key(group)] for group, _ in areas]
     names = [shape.name.strip() or group for group, shape in areas]
     repeats, seen = Counter(names), Counter[str]()
     for index, name in enumerate(names):
@@ -117,9 +125,6 @@ def _groups(shape: Annotation) -> tuple[str, ...]:
     return (shape.group.strip() or UNGROUPED, *shape.parents)
 
 
-def _key(name: str) -> str:
+def key(name: str) -> str:
+    """Return a group's name as it is compared."""
     return name.strip().casefold()
-
-
-def _digits(name: str) -> list[str]:
-    return re.findall(r"\d+", name)

@@ -14,12 +14,12 @@ from tqdist.image import Image, ImageInfo
 from tqdist.location import expand_home
 from tqdist.steps.base import Earlier, Result, Step
 from tqdist.steps.regions.areas import EVERYTHING, Areas
-from tqdist.steps.regions.drawing import By, Drawing, polygons
+from tqdist.steps.regions.drawing import By, Drawing, polygons, without
 from tqdist.steps.regions.pieces import label_pieces
+from tqdist.steps.regions.slips import PLACEHOLDER, refuse_slips
 from tqdist.tiles import Tiles
 
 MOST_REGIONS = 5_000
-PLACEHOLDER = "{image}"
 
 logger = logging.getLogger(__name__)
 
@@ -68,8 +68,8 @@ class Regions(Step):
         super().check(info)
         if self.bands_um:
             info.require_pixel_size_um("a band's width")
-        for file in self.files(info):
-            self._absent(Drawing.read(file))
+        if self.file is not None:
+            refuse_slips(Drawing.read(*self.files(info)), self._named, expand_home(self.file))
 
     def files(self, info: ImageInfo) -> Sequence[Path]:
         """List this image's file. A missing one is an error, and never means the whole slide."""
@@ -105,24 +105,35 @@ class Regions(Step):
     def _named(self) -> list[str]:
         return [*(self.include or ()), *self.exclude, *self.bands_um]
 
-    def _absent(self, drawing: Drawing) -> list[str]:
-        """Return the named groups that a file lacks. Only a file of one image may lack any."""
-        is_shared = self.file is not None and expand_home(self.file) == drawing.file
-        return drawing.absent(self._named, may_lack=not is_shared)
-
     def _outlines(self, info: ImageInfo, frame: shapely.Geometry) -> dict[str, shapely.Geometry]:
-        (file,) = self.files(info)
-        drawing = Drawing.read(file)
-        if absent := self._absent(drawing):
-            logger.warning("%s has nothing drawn for: %s.", file, ", ".join(absent))
+        drawing = Drawing.read(*self.files(info))
+        if absent := drawing.absent(self._named):
+            logger.warning("%s has nothing drawn for: %s.", drawing.file, ", ".join(absent))
         included = {group.casefold() for group in self.include or ()}
-        cut = [*self.exclude, *(each for each in self.bands_um if each.casefold() not in included)]
-        left_out = drawing.left_out(cut, self.bands_um, info)
-        regions = drawing.regions(self.include, cut, self.by)
-        if not regions and self.include is None and left_out.area:
+        banded = [group for group in self.bands_um if group.casefold() not in included]
+        cuts = [*drawing.areas([*self.exclude, *banded]), *drawing.bands(self.bands_um, info)]
+        regions = drawing.regions(self.include, [*self.exclude, *banded], self.by)
+        if not regions and self.include is None and cuts:
             regions = {EVERYTHING: frame}
         self._refuse_unusable(regions, drawing, info, frame)
-        return {name: polygons(outline - left_out) for name, outline in regions.items()}
+        left = without(regions, cuts)
+        if not any(each.area for each in left.values()):
+            self._explain_loss(regions, banded, drawing)
+        return left
+
+    def _explain_loss(
+        self, regions: Mapping[str, shapely.Geometry], banded: Sequence[str], drawing: Drawing
+    ) -> None:
+        """Refuse a capsule that was drawn round the tissue. A thin biopsy may be all band."""
+        drawn_px = sum(each.area for each in regions.values())
+        for group in banded:
+            left = without(regions, drawing.areas([group]))
+            if sum(each.area for each in left.values()) < drawn_px / 2:
+                raise InputError(
+                    f"In {drawing.file}, {group} encloses the regions, and goes with its band. "
+                    f"To leave out only the band, name {group} in {self.name}.include too."
+                )
+        logger.warning("Nothing is left of the regions in %s after the cuts.", drawing.file)
 
     def _refuse_unusable(
         self,
