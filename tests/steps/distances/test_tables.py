@@ -93,6 +93,13 @@ def test_tables_that_were_joined_without_naming_their_images_are_refused():
         distances(pd.concat([cells([*"ab"], [0, 5], cell_id=[1, 2])] * 2))
 
 
+@pytest.mark.parametrize("name", ["a.csv", "a.xlsx", "a.parquet"])
+def test_an_empty_file_is_named(tmp_path, name):
+    (tmp_path / name).touch()
+    with pytest.raises(InputError, match=f"Cannot read .*{name}"):
+        distances(tmp_path / name)
+
+
 @given(seed=st.integers(0, 999))
 def test_figures_agree_with_every_distance_worked_out(seed):
     rng = np.random.default_rng(seed)

@@ -65,6 +65,7 @@ def test_the_recipe_needs_no_library_and_no_regions(tmp_path, imaging, settings)
     [
         ({"phenotypes.phenotypes": "CD3+CD88+"}, "Did you mean 'CD8'"),
         ({"distances.to": "B cells"}, "no phenotype 'B cells'"),
+        ({"distances.to": "CD3+CD20-", "phenotypes.method": "paper"}, "add CD3.CD20- to pheno"),
     ],
 )
 def test_a_mistyped_phenotype_is_refused_before_anything_starts(tmp_path, settings, message):

@@ -69,3 +69,16 @@ def test_the_defaults_follow_the_panel():
 def test_a_list_without_brackets_is_not_taken_for_one_phenotype():
     with pytest.raises(ValueError, match="may be several"):
         Phenotypes(phenotypes="CD3+, CD8+")
+
+
+@pytest.mark.parametrize(
+    "text", ["CD3(+)CD8(-)", "CD3posCD8neg", "CD3pos CD8neg", "CD3-positive CD8-negative"]
+)
+def test_signs_may_be_in_brackets_or_in_words(text):
+    assert parse(text, ["CD3", "CD8"]) == (("CD3",), ("CD8",))
+
+
+@pytest.mark.parametrize("text", ["CD3CD8+", "CD4FOXP3+"])
+def test_two_markers_without_a_sign_between_are_not_read_as_the_last(text):
+    with pytest.raises(InputError, match="not detected"):
+        parse(text, ["CD3", "CD4", "CD8", "FOXP3"])

@@ -36,9 +36,30 @@ def test_a_detection_serves_only_its_nearest_cell_but_all_in_the_papers_method()
     assert list(cells["phenotypes"]) == ["CD3+; CD3+CD8-", "CD3+; CD8+; CD3+CD8+"]
 
 
-def test_macrophages_do_not_join_the_lymphocytes_that_lie_on_them():
-    rows = [("CD3", 9, 10), ("CD68", 9, 11), ("CD163", 9, 30), ("CD8", 9, 31)]
-    assert counts(rows, ["CD3+CD8+", "CD68+CD163+"]) == [0, 1]
+@pytest.mark.parametrize("also", [[], ["CD3+CD68-", "CD8+CD163-"]])
+def test_a_macrophage_does_not_link_the_lymphocytes_that_lie_on_it(also):
+    rows = [("CD3", 9, 10), ("CD68", 9, 11), ("CD163", 9, 30), ("CD8", 9, 32)]
+    assert counts(rows, ["CD3+CD8+", "CD68+CD163+", *also])[:2] == [0, 1]
+
+
+def test_a_third_marker_does_not_link_detections_that_are_out_of_reach():
+    rows = [("CD3", 9, 10), ("CD20", 9, 13.8), ("CD8", 9, 17.7)]
+    assert counts(rows, ["CD3+CD8+", "CD3+CD20+", "CD8+CD20+"]) == [0, 1, 0]
+
+
+def test_cells_are_the_same_whichever_phenotypes_are_asked_for():
+    rows = [("CD4", 9, 10), ("CD68", 9, 11)]
+    assert list(phenotyped(rows, phenotypes="CD68+").objects["markers"]) == ["CD4+ CD68+"]
+
+
+def test_the_usual_ratio_is_given_however_its_sides_are_written():
+    wanted = {"helper": "cd8- cd3+", "killer": "CD8+CD3+"}
+    rows = [("CD3", 9, 10), ("CD8", 9, 10), ("CD3", 9, 30), ("CD3", 9, 50)]
+    assert phenotyped(rows, phenotypes=wanted).totals[0]["CD3+CD8-/CD3+CD8+"] == 2
+
+
+def test_a_colon_between_markers_does_not_make_one_a_name():
+    assert counts([("CD8", 9, 10)], ["CD3+:CD8+"]) == [0]
 
 
 @given(seed=st.integers(0, 999))

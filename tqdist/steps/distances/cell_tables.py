@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from python_calamine import CalamineError
 
 from tqdist.errors import InputError
 from tqdist.raster import Array
@@ -36,7 +37,7 @@ def read_cells(path: Path, also: Collection[str]) -> pd.DataFrame:
         return _read_text(path, {*_WANTED, *map(_key, also)})
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
-    except ValueError as error:
+    except (ValueError, CalamineError) as error:
         raise InputError(f"Cannot read {path}: {error}. Export it as UTF-8 CSV.") from None
 
 

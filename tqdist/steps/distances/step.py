@@ -7,12 +7,13 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from pydantic import Field, field_validator
 
-from tqdist.errors import RequestError
+from tqdist.errors import InputError, RequestError
 from tqdist.image import Image, ImageInfo
 from tqdist.steps import papers
 from tqdist.steps.base import Earlier, Result, Step
 from tqdist.steps.distances.labels import Labels
 from tqdist.steps.distances.neighbours import COLUMNS, survey
+from tqdist.steps.phenotypes.notation import same_name
 from tqdist.steps.phenotypes.step import Phenotypes, markers_sought
 from tqdist.steps.phenotypes.usual import short_names
 from tqdist.steps.regions import Areas, regions_before
@@ -51,10 +52,13 @@ class Distances(Step):
         markers = markers_sought(earlier)
         for step in [step for step, _ in earlier if isinstance(step, Phenotypes)][-1:]:
             names, _ = step.definitions(markers)
-            no_cells = Labels(
-                np.empty(0, int), [], [], list(names), [*short_names(markers).values()]
-            )
-            no_cells.select([*(self.of or ()), *(self.to or ())])
+            short = list(short_names(markers).values())
+            wanted = [*(self.of or ()), *(self.to or ())]
+            Labels(np.empty(0, int), [], [], list(names), short).select(wanted)
+            unlisted = [each for each in wanted if not same_name(each, names)]
+            # That method has a row for each detection, so markers alone would pick a cell twice.
+            if unlisted and step.method == "paper":
+                raise InputError(f"With `method: paper`, add {unlisted[0]} to {step.name} too.")
 
     def needs(self, earlier: Sequence[Step]) -> Sequence[str]:
         """Name the latest `phenotypes` step, and the regions that it counted in."""
@@ -75,8 +79,7 @@ class Distances(Step):
         areas = Areas.of(results, image.info, tiles)
         zones = areas.zones_at(cells["y_px"], cells["x_px"])
         totals, nearest_um = [], {name: np.full(len(cells), np.nan) for name in sides[1]}
-        for region, has_zone in zip(areas.names, areas.members.T, strict=True):
-            members = np.flatnonzero(has_zone[zones])
+        for region, members in zip(areas.names, areas.points_of_each(zones), strict=True):
             of, to = ({name: mask[members] for name, mask in side.items()} for side in sides)
             rows, here_um = survey(points_um[members], of, to, self.radius_um)
             totals += [{"region": region, **row} for row in rows]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tqdist.raster import Array
-from tqdist.steps.phenotypes.joining import join, markers_nearby
+from tqdist.steps.phenotypes.joining import Detections, join, markers_nearby
 from tqdist.steps.phenotypes.notation import Phenotype
 from tqdist.steps.phenotypes.usual import short_names
 
@@ -36,23 +36,19 @@ class Census:
     sorts: list[Sort]
 
     @classmethod
-    def one_to_one(
-        cls, points_px: Array, markers: Array, pairs: Array, panel: Sequence[str]
-    ) -> "Census":
+    def one_to_one(cls, points_px: Array, found: Detections, panel: Sequence[str]) -> "Census":
         """Join detections into cells, each at the mean of its detections."""
-        cell_of, sets = join(pairs, markers)
+        cell_of, sets = join(found)
         sums = np.column_stack([np.bincount(cell_of, axis) for axis in points_px.T])
         sort_of, distinct = pd.factorize(sets)
         sorts = [Sort(_named(each, panel)) for each in distinct]
         return cls(sums / np.bincount(cell_of)[:, None], sort_of, sorts)
 
     @classmethod
-    def as_published(
-        cls, points_px: Array, markers: Array, pairs: Array, panel: Sequence[str]
-    ) -> "Census":
+    def as_published(cls, points_px: Array, found: Detections, panel: Sequence[str]) -> "Census":
         """Take each detection as a cell that has every marker detected within its reach."""
-        set_of, sets = pd.factorize(markers_nearby(pairs, markers))
-        sort_of, distinct = pd.factorize(set_of * len(panel) + markers)
+        set_of, sets = pd.factorize(markers_nearby(found))
+        sort_of, distinct = pd.factorize(set_of * len(panel) + found.markers)
         rows = zip(*np.divmod(distinct, len(panel)), strict=True)
         return cls(points_px, sort_of, [Sort(_named(sets[a], panel), panel[b]) for a, b in rows])
 

@@ -3,6 +3,8 @@
 A set of markers is a whole number with one bit for each.
 """
 
+from typing import NamedTuple
+
 import numba
 import numpy as np
 from scipy.spatial import KDTree
@@ -15,40 +17,55 @@ MOST_PAIRS = 100_000_000
 _ROUNDING_UM = 1e-9
 
 
-def near_pairs(points_um: Array, markers: Array, reach_um: Array) -> Array:
-    """Return the (pair, 2) detections closer than their (marker, marker) reach, nearest first."""
-    pairs, lengths = [np.empty((0, 2), np.int64)], [np.empty(0)]
-    for reach in np.unique(reach_um[reach_um > 0]):
-        rows = np.flatnonzero((reach_um == reach).any(axis=1)[markers])
-        near = rows[_pairs_within(points_um[rows], reach)]
-        near = near[reach_um[*markers[near.T]] == reach]
-        length = np.hypot(*(points_um[near[:, 0]] - points_um[near[:, 1]]).T)
-        closer = length < reach - _ROUNDING_UM
-        pairs.append(near[closer])
-        lengths.append(length[closer])
-    found = np.concatenate(pairs)
-    # Rounding keeps ties in the order of the detections, whatever the last bits of a position.
-    return found[np.lexsort((*found.T[::-1], np.concatenate(lengths).round(4)))]
+class Detections(NamedTuple):
+    """The detections of all markers, and how close two must be to be one cell."""
+
+    points_um: Array
+    markers: Array
+    """Each one's marker, counted from 0."""
+    is_macrophage: Array
+    within_um: float
+    macrophage_within_um: float
+    """Applies between two detections of macrophages."""
 
 
-def join(pairs: Array, markers: Array) -> tuple[Array, Array]:
+def join(found: Detections) -> tuple[Array, Array]:
     """Return each detection's cell and each cell's markers. No cell has a marker twice.
 
     Pairs are taken nearest first. Seeking the most pairs instead would part two detections that
-    coincide, to give each a partner at the edge of its reach.
+    coincide, to give each a partner at the edge of its reach. A cell's detections of one kind are
+    all in reach of each other, or a B cell would link the CD3 and CD8 on its two sides.
     """
-    sets = 1 << markers.astype(np.int64)
-    roots = _join(pairs, sets)
+    sets = 1 << found.markers.astype(np.int64)
+    reach_um = np.array([found.within_um, found.macrophage_within_um]) - _ROUNDING_UM
+    kinds = found.is_macrophage.astype(np.uint8)
+    roots = _join(_near_pairs(found), sets, np.ascontiguousarray(found.points_um), kinds, reach_um)
     is_root = roots == np.arange(len(roots))
     return (is_root.cumsum() - 1)[roots], sets[is_root]
 
 
-def markers_nearby(pairs: Array, markers: Array) -> Array:
+def markers_nearby(found: Detections) -> Array:
     """Return each detection's marker with all others in reach: the paper's rule, not one to one."""
-    own = 1 << markers.astype(np.int64)
+    own, pairs = 1 << found.markers.astype(np.int64), _near_pairs(found)
     sets = own.copy()
     np.bitwise_or.at(sets, pairs.ravel(), own[pairs[:, ::-1]].ravel())
     return np.asarray(sets)
+
+
+def _near_pairs(found: Detections) -> Array:
+    """Return the (pair, 2) detections of different markers that are in reach, nearest first.
+
+    A macrophage's pairs with other kinds come last, so that they take no partner from either.
+    """
+    large = np.flatnonzero(found.is_macrophage)
+    close = _pairs_within(found.points_um, found.within_um)
+    wide = large[_pairs_within(found.points_um[large], found.macrophage_within_um)]
+    pairs = np.concatenate([close[~found.is_macrophage[close].all(axis=1)], wide])
+    pairs = pairs[np.not_equal(*found.markers[pairs.T])]
+    length_um = np.hypot(*np.subtract(*found.points_um[pairs.T]).T)
+    is_mixed = np.not_equal(*found.is_macrophage[pairs.T])
+    # Rounding keeps ties in the order of the detections, whatever the last bits of a position.
+    return np.asarray(pairs[np.lexsort((*pairs.T[::-1], length_um.round(4), is_mixed))])
 
 
 def _pairs_within(points_um: Array, reach_um: float) -> Array:
@@ -60,22 +77,43 @@ def _pairs_within(points_um: Array, reach_um: float) -> Array:
             f"Over {MOST_PAIRS:,} pairs of detections lie within {reach_um:g} µm of each other. "
             "Check the pixel size, or join cells within a shorter distance."
         )
-    return np.asarray(tree.query_pairs(reach_um, output_type="ndarray"))
+    return np.asarray(tree.query_pairs(reach_um - _ROUNDING_UM, output_type="ndarray"))
 
 
 @numba.njit(nogil=True, cache=True)
-def _join(pairs: Array, sets: Array) -> Array:
+def _join(pairs: Array, sets: Array, points_um: Array, kinds: Array, reach_um: Array) -> Array:
     """Return the first detection of each one's cell, and leave the cell's markers there."""
-    roots = np.arange(len(sets))
+    roots, following = np.arange(len(sets)), np.full(len(sets), -1)
     for one, other in pairs:
-        while roots[one] != one:
-            one = roots[one]
-        while roots[other] != other:
-            other = roots[other]
-        if not sets[one] & sets[other]:
-            first, second = min(one, other), max(one, other)
-            roots[second] = first
+        first, second = min(roots[one], roots[other]), max(roots[one], roots[other])
+        if sets[first] & sets[second]:
+            continue
+        ours, theirs = _members(first, following), _members(second, following)
+        if _are_in_reach(ours, theirs, points_um, kinds, reach_um):
             sets[first] |= sets[second]
-    for index in range(len(roots)):
-        roots[index] = roots[roots[index]]
+            following[ours[-1]] = second
+            for each in theirs:
+                roots[each] = first
     return roots
+
+
+@numba.njit(nogil=True, cache=True)
+def _members(first: int, following: Array) -> list[int]:
+    members = [first]
+    while following[members[-1]] >= 0:
+        members.append(following[members[-1]])
+    return members
+
+
+@numba.njit(nogil=True, cache=True)
+def _are_in_reach(
+    ours: list[int], theirs: list[int], points_um: Array, kinds: Array, reach_um: Array
+) -> bool:
+    for a in ours:
+        for b in theirs:
+            apart_um = np.hypot(
+                points_um[a, 0] - points_um[b, 0], points_um[a, 1] - points_um[b, 1]
+            )
+            if kinds[a] == kinds[b] and apart_um > reach_um[kinds[a]]:
+                return False
+    return True

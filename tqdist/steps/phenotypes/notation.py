@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from tqdist.errors import InputError, suggest
@@ -10,6 +10,9 @@ from tqdist.steps.cells.markers import usual_marker
 
 _DASHES = str.maketrans(dict.fromkeys("−–—‐‑", "-"))
 _TERM = re.compile(r"([^+-]+)([+-])")
+_SPELT_SIGN = re.compile(
+    r"\(([+-])\)|(?:(?<=\d)-?|[ _-])(?:(positive|pos)|negative|neg)(?![a-z])",
+)
 _BETWEEN_TERMS = " /,&:;"
 _HOW = "Cannot read {!r}. Put + or - after each marker, with at least one +, as in CD3+CD8-."
 
@@ -37,9 +40,19 @@ def same_name(name: str, names: Iterable[str]) -> str | None:
     return spelled.get("".join(plain(name).casefold().split()))
 
 
+def by_name(lines: Sequence[str]) -> dict[str, str]:
+    """Split each `name: text`. Without a name, the text is its own, even `CD3+:CD8+`."""
+    named: dict[str, str] = {}
+    for line in lines:
+        name, _, text = (part.strip() for part in line.rpartition(": "))
+        if named.setdefault(name or text, text) != text:
+            raise ValueError(f"{name or text!r} is given twice. Keep one.")
+    return named
+
+
 def terms(text: str) -> list[tuple[str, str]]:
     """Cut text after every plus and hyphen, or raise InputError. A lone marker is positive."""
-    written = plain(text)
+    written = _with_signs(text)
     found = _TERM.findall(written if written.endswith(("+", "-")) else f"{written}+")
     is_whole = "".join(map("".join, found)) == written or "+" not in written
     if not is_whole or not all(_key(word) for word, _ in found) or all(s == "-" for _, s in found):
@@ -63,7 +76,7 @@ def parse(text: str, markers: Collection[str]) -> Phenotype:
         (_, sign), *rest = rest[name.count("-") :]
         if signs.setdefault(marker, sign) != sign:
             raise InputError(f"{text!r} has {marker} as both positive and negative. Keep one.")
-    if len(signs) > 1 and not plain(text).endswith(("+", "-")):
+    if len(signs) > 1 and not _with_signs(text).endswith(("+", "-")):
         raise InputError(_HOW.format(text))
     positive, negative = (tuple(each for each in signs if signs[each] == sign) for sign in "+-")
     return Phenotype(positive, negative)
@@ -102,10 +115,17 @@ def parse_ratio(
     return readings[0]
 
 
+def _with_signs(text: str) -> str:
+    """Return `CD3+CD8-` for `CD3(+)CD8(-)`, `CD3posCD8neg` or `CD3-positive CD8-negative`."""
+    return _SPELT_SIGN.sub(lambda sign: sign[1] or ("+" if sign[2] else "-"), plain(text))
+
+
 def _marker(name: str, known: Mapping[str, str]) -> str | None:
     word = name.strip(_BETWEEN_TERMS)
-    usual = usual_marker(word) if word.isalnum() else None
-    return known.get(_key(word)) or known.get(_key(usual or word))
+    usual = usual_marker(word) or word
+    # CD8a is CD8, but CD3CD8 is not.
+    is_alias = word.isalnum() and len(_key(word)) <= len(_key(usual)) + 1
+    return known.get(_key(word)) or (known.get(_key(usual)) if is_alias else None)
 
 
 def _key(name: str) -> str:

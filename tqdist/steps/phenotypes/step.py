@@ -16,8 +16,8 @@ from tqdist.steps import papers
 from tqdist.steps.base import Earlier, Result, Step
 from tqdist.steps.cells import Cells
 from tqdist.steps.phenotypes.census import Census
-from tqdist.steps.phenotypes.joining import MOST_MARKERS, near_pairs
-from tqdist.steps.phenotypes.notation import Phenotype, parse, parse_ratio, terms
+from tqdist.steps.phenotypes.joining import MOST_MARKERS, Detections
+from tqdist.steps.phenotypes.notation import Phenotype, by_name, parse, parse_ratio, terms
 from tqdist.steps.phenotypes.usual import usual_phenotypes, usual_ratios
 from tqdist.steps.regions import Areas, regions_before
 from tqdist.tiles import Tiles
@@ -73,7 +73,7 @@ class Phenotypes(Step):
     @field_validator("phenotypes")
     @classmethod
     def _can_be_read(cls, lines: tuple[str, ...] | None) -> tuple[str, ...] | None:
-        for name, text in _by_name(lines or ()).items():
+        for name, text in by_name(lines or ()).items():
             terms(text)
             if ";" in name + text or "," in text:
                 raise ValueError(f"{name!r} may be several phenotypes. List them as [CD3+, CD8+].")
@@ -82,7 +82,7 @@ class Phenotypes(Step):
     @field_validator("ratios")
     @classmethod
     def _divide(cls, lines: tuple[str, ...] | None) -> tuple[str, ...] | None:
-        for name, text in _by_name(lines or ()).items():
+        for name, text in by_name(lines or ()).items():
             if "/" not in text:
                 raise ValueError(f"Write the ratio {text!r} with a slash, as in CD4+ / CD8+.")
             if name in ("image", *cls.columns):
@@ -108,8 +108,7 @@ class Phenotypes(Step):
         """Join the detections, then list and count the cells that lie in a region."""
         kinds, detections = _detections(results)
         phenotypes, ratios = self.definitions(kinds)
-        reach_um = self._reach_um(kinds, [*phenotypes.values(), *chain(*ratios.values())])
-        census = self._census(detections, list(kinds), reach_um, image.info)
+        census = self._census(detections, kinds, image.info)
         areas = Areas.of(results, image.info, tiles)
         zones = areas.zones_at(*census.points_px.T)
         cells = census.table(phenotypes, list(kinds))
@@ -127,34 +126,23 @@ class Phenotypes(Step):
     def definitions(self, markers: Collection[str]) -> tuple[dict[str, Phenotype], Ratios]:
         """Return the phenotypes and ratios by name, or raise InputError for an unknown marker."""
         phenotypes = {
-            name: parse(text, markers) for name, text in _by_name(self.phenotypes or ()).items()
+            name: parse(text, markers) for name, text in by_name(self.phenotypes or ()).items()
         } or usual_phenotypes(markers)
-        lines = _by_name(usual_ratios(phenotypes) if self.ratios is None else self.ratios)
+        lines = by_name(usual_ratios(phenotypes, markers) if self.ratios is None else self.ratios)
         return phenotypes, {
             name: parse_ratio(text, phenotypes, markers) for name, text in lines.items()
         }
 
-    def _reach_um(self, kinds: Mapping[str, str], wanted: Sequence[Phenotype]) -> Array:
-        """Return how close each two markers' detections must be to be one cell."""
-        is_macrophage = np.array([kind == "macrophage" for kind in kinds.values()], bool)
-        # A lymphocyte that lies on a macrophage stays its own cell, unless the recipe asks.
-        may_join = np.equal.outer(is_macrophage, is_macrophage)
-        for phenotype in wanted:
-            named = np.isin(list(kinds), phenotype.positive + phenotype.negative)
-            may_join |= np.outer(named, named)
-        np.fill_diagonal(may_join, False)
-        both = np.outer(is_macrophage, is_macrophage)
-        return np.asarray(may_join * np.where(both, self.macrophage_within_um, self.within_um))
-
-    def _census(
-        self, detections: pd.DataFrame, panel: list[str], reach_um: Array, info: ImageInfo
-    ) -> Census:
-        points_px = detections[["y_px", "x_px"]].to_numpy(float)
-        markers = pd.Index(panel).get_indexer(detections["marker"])
-        size = info.pixel_size_um
-        pairs = near_pairs(points_px * np.array([size.y, size.x]), markers, reach_um)
+    def _census(self, table: pd.DataFrame, kinds: Mapping[str, str], info: ImageInfo) -> Census:
+        points_px, panel = table[["y_px", "x_px"]].to_numpy(float), list(kinds)
+        markers = pd.Index(panel).get_indexer(table["marker"])
+        is_macrophage = np.array([kind == "macrophage" for kind in kinds.values()], bool)[markers]
+        points_um = points_px * np.array([info.pixel_size_um.y, info.pixel_size_um.x])
+        found = Detections(
+            points_um, markers, is_macrophage, self.within_um, self.macrophage_within_um
+        )
         take = Census.as_published if self.method == "paper" else Census.one_to_one
-        return take(points_px, markers, pairs, panel)
+        return take(points_px, found, panel)
 
     def _rows(
         self,
@@ -180,16 +168,6 @@ def markers_sought(earlier: Sequence[tuple[Step, ImageInfo]]) -> list[str]:
     """Return the markers that some steps will detect, each in the image that it reads."""
     found = [step.sought(info) for step, info in earlier if isinstance(step, Cells)]
     return [marker.name for marker in chain(*found)]
-
-
-def _by_name(lines: Sequence[str]) -> dict[str, str]:
-    """Split each `name: text`. Without a name, the text is its own."""
-    named: dict[str, str] = {}
-    for line in lines:
-        name, _, text = (part.strip() for part in line.rpartition(":"))
-        if named.setdefault(name or text, text) != text:
-            raise ValueError(f"{name or text!r} is given twice. Keep one.")
-    return named
 
 
 def _detections(results: Mapping[str, Earlier]) -> tuple[dict[str, str], pd.DataFrame]:

@@ -1,7 +1,8 @@
 """The phenotypes and ratios that are reported when a recipe names none."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
+from itertools import chain
 
 from tqdist.errors import InputError
 from tqdist.steps.cells.markers import usual_marker
@@ -28,12 +29,15 @@ RATIOS = (("CD3+CD8-", "CD3+CD8+"), ("CD4+", "CD8+"))
 def usual_phenotypes(markers: Collection[str]) -> dict[str, Phenotype]:
     """Return each marker alone, then the usual combinations that the panel allows."""
     alone = {f"{name}+": Phenotype((marker,)) for marker, name in short_names(markers).items()}
-    return alone | dict(_possible(markers))
+    return alone | dict(_possible(COMBINATIONS, markers))
 
 
-def usual_ratios(phenotypes: Collection[str]) -> list[str]:
-    """Return the usual ratios between some phenotypes."""
-    return ["/".join(pair) for pair in RATIOS if all(side in phenotypes for side in pair)]
+def usual_ratios(phenotypes: Mapping[str, Phenotype], markers: Collection[str]) -> list[str]:
+    """Return the usual ratios between some phenotypes, however those are named or spelled."""
+    sides = _possible(chain(*RATIOS), markers)
+    meanings = [[*map(set, each)] for each in phenotypes.values()]
+    reported = {text for text, side in sides if [*map(set, side)] in meanings}
+    return ["/".join(pair) for pair in RATIOS if reported.issuperset(pair)]
 
 
 def short_names(markers: Collection[str]) -> dict[str, str]:
@@ -45,7 +49,7 @@ def short_names(markers: Collection[str]) -> dict[str, str]:
     }
 
 
-def _possible(markers: Collection[str]) -> Iterator[tuple[str, Phenotype]]:
-    for text in COMBINATIONS:
+def _possible(texts: Iterable[str], markers: Collection[str]) -> Iterator[tuple[str, Phenotype]]:
+    for text in texts:
         with suppress(InputError):
             yield text, parse(text, markers)
