@@ -1,5 +1,7 @@
 """`tqdist library`: a spectral library from single-stain images."""
 
+import logging
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from math import inf
@@ -8,12 +10,17 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 from typer import Argument, Option
 
+from tqdist.cli.reading import Overwrite
 from tqdist.errors import RequestError
 
 if TYPE_CHECKING:
     from tqdist.image import Image
 
 Number = TypeVar("Number", int, float)
+
+_FIELD_POSITION = r"(?<=.)_\[\d+,\d+\].*"
+
+logger = logging.getLogger(__name__)
 
 
 def library(
@@ -36,16 +43,16 @@ def library(
     ] = "",
     dark_counts: Annotated[float, Option(min=0, help="What the camera reads without light.")] = 0,
     output: Annotated[
-        Path | None, Option("--output", "-o", help="Write a new file instead of to stdout.")
+        Path | None, Option("--output", "-o", help="Write a file instead of to stdout.")
     ] = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Measure each dye's spectrum on a single-stain image, for the `unmix` step."""
-    from tqdist.report.export import write_table
+    from tqdist.report.export import check_outputs, write_table
     from tqdist.steps.unmix.building import build_library
     from tqdist.steps.unmix.library import AUTOFLUORESCENCE
 
-    if output and output.exists():
-        raise RequestError(f"{output} exists. Give -o a new name.")
+    check_outputs(output, overwrite=overwrite)
     named = [pair for each in stains for pair in _images(each)]
     dyes = [name.casefold() for name, _ in named] + [AUTOFLUORESCENCE.casefold()] * bool(unstained)
     if repeated := [name for name, _ in named if dyes.count(name.casefold()) > 1]:
@@ -53,6 +60,8 @@ def library(
     blanks = _images(unstained) if unstained else []
     if len(blanks) > 1:
         raise RequestError(f"{unstained} holds {len(blanks)} images. Give --unstained just one.")
+    if not blanks:
+        logger.warning("Without --unstained, every spectrum includes some autofluorescence.")
     table = build_library(
         dict(named),
         blanks[0][1] if blanks else None,
@@ -75,7 +84,7 @@ def _images(argument: str) -> list[tuple[str, "Image"]]:
         raise RequestError(f"There are no scans in {where}.")
     return [
         (
-            dye.strip() or scan.stem,
+            dye.strip() or re.sub(_FIELD_POSITION, "", scan.stem),
             replace(image, info=image.info.model_copy(update={"name": scan.stem})),
         )
         for scan, image in found

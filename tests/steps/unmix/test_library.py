@@ -32,6 +32,22 @@ def test_a_library_is_read_however_it_is_laid_out(tmp_path, text):
     assert found.spectra.tolist() == [[1, 0], [0.5, 0.25], [0, 1]]
 
 
+@pytest.mark.parametrize(
+    ("heading", "values"),
+    [
+        ("Wellenlänge", [440, 460, 480, 500, 480]),
+        ("No.", [1, 2, 3, 4, 5]),
+        ("Centre wavelength", [461, 525, 570, 616, 694]),
+        ("Integration time (ms)", [5, 5, 5, 20, 20]),
+        ("Filter position", [1, 1, 1, 2, 2]),
+    ],
+)
+def test_numbers_that_describe_the_bands_are_no_dye(tmp_path, heading, values):
+    table = pd.DataFrame({heading: values, "AF": [400, 420, 510, 480, 350]})
+    table.to_csv(tmp_path / "a.csv", index=False)
+    assert read_library(tmp_path / "a.csv").dyes == ("AF",)
+
+
 def test_the_real_spectrum_has_five_cubes_with_an_exposure_each(data):
     found = read_library(data / "multiplex/inform/alexa594_spectrum_35band.csv")
     assert found.dyes == ("signal",)
@@ -90,6 +106,13 @@ def test_single_stains_give_the_true_spectra(tmp_path, stated):
     assert ("exposure" in pd.read_csv(tmp_path / "library.csv")) != stated
 
 
+def test_a_dye_is_named_after_its_tile_without_the_position(tmp_path, caplog):
+    (tile,) = Vectra().write_tiles(tmp_path, "Opal 520", control(1, 0), [*map(str, range(35))])
+    library([str(tile)], output=tmp_path / "library.csv")
+    assert read_library(tmp_path / "library.csv").dyes == ("Opal 520",)
+    assert "Without --unstained" in caplog.text
+
+
 def test_controls_that_cannot_make_a_library_are_refused(tmp_path):
     bands = [*map(str, range(35))]
     blank, again, stained, short = (
@@ -110,5 +133,6 @@ def test_controls_that_cannot_make_a_library_are_refused(tmp_path):
         library([f"x={stained}", f"X={short}"])
     with pytest.raises(RequestError, match="--exposures takes numbers"):
         library([stained], exposures="5,0")
-    with pytest.raises(RequestError, match="exists"):
-        library([stained], output=tmp_path)
+    (tmp_path / "a.csv").touch()
+    with pytest.raises(RequestError, match="--overwrite"):
+        library([stained], output=tmp_path / "a.csv")

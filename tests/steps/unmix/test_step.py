@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.optimize import nnls
@@ -5,11 +7,13 @@ from scipy.optimize import nnls
 import tqdist
 from tests.stepping import image_of, load, measure
 from tqdist.errors import InputError
+from tqdist.image import Channel
 from tqdist.steps.unmix import Unmix
 from tqdist.steps.unmix.simulation import EXPOSURES_MS, Vectra, mix, simulated_library
 
 NAMES = ["DAPI", "Opal 520", "Opal 570", "CD34"]
 TABLE = simulated_library(NAMES)
+IN_COUNTS = TABLE.iloc[:, 3:].mul(EXPOSURES_MS, axis=0)
 TRUTH = np.kron(np.random.default_rng(0).random((4, 9, 11)) < 0.2, np.ones((7, 7)))
 CUBE = mix(TRUTH, NAMES)
 
@@ -59,6 +63,24 @@ def test_bands_that_are_named_as_the_channels_may_be_in_any_order(tmp_path):
     names = [f"b{number}" for number in range(35)]
     step = Unmix(library=saved(tmp_path, TABLE.assign(band=names)[::-1]))
     assert error_of(measure(step, image_of(CUBE, channel_names=names))) < 0.015
+
+
+def test_bands_whose_names_repeat_across_cubes_keep_their_order(tmp_path):
+    names = [f"{nm} nm" for nm in TABLE["wavelength_nm"]]
+    step = Unmix(library=saved(tmp_path, TABLE.assign(band=names)))
+    assert error_of(measure(step, image_of(CUBE, channel_names=names))) < 0.015
+
+
+@pytest.mark.parametrize(
+    "table",
+    [TABLE.assign(exposure=EXPOSURES_MS * 3), IN_COUNTS, IN_COUNTS.assign(exposure=1)],
+    ids=["the controls' exposures", "plain counts", "plain counts, said so"],
+)
+def test_a_scan_that_states_its_exposures_is_unmixed_with_any_kind_of_library(tmp_path, table):
+    image = image_of(CUBE)
+    channels = [Channel(name=str(n), exposure_ms=ms) for n, ms in enumerate(EXPOSURES_MS)]
+    image = replace(image, info=image.info.model_copy(update={"channels": tuple(channels)}))
+    assert error_of(measure(Unmix(library=saved(tmp_path, table)), image)) < 0.015
 
 
 def test_a_library_that_fits_poorly_is_reported(tmp_path, caplog):

@@ -6,6 +6,7 @@ from math import ceil, sqrt
 import numpy as np
 
 from tqdist.raster import Array, Raster
+from tqdist.steps.shared.filters import as_counts
 from tqdist.steps.shared.samples import tissue_area_px
 from tqdist.tiles import Tile, Tiles
 
@@ -30,9 +31,4 @@ def _sample_tile(step_px: int, tile: Tile, plane: Array, *others: Array) -> list
     y, x = rows * step_px + lattice[0].start, columns * step_px + lattice[1].start
     windows = np.lib.stride_tricks.sliding_window_view(np.pad(plane, 1, "edge"), (3, 3))
     values = [windows[y, x].reshape(-1, 9), *(each[y, x] for each in others)]
-    return [y + top, x + left, *map(as_numbers, values)]
-
-
-def as_numbers(pixels: Array) -> Array:
-    """Return pixels as float32, with 0 for those that are not finite."""
-    return np.nan_to_num(pixels.astype(np.float32), copy=False, posinf=0, neginf=0)
+    return [y + top, x + left, *map(as_counts, values)]

@@ -16,9 +16,10 @@ from tqdist.raster import Array, Raster
 from tqdist.steps import papers
 from tqdist.steps.base import Earlier, Result, Step
 from tqdist.steps.positive_area import dab
-from tqdist.steps.positive_area.sampling import as_numbers, sample
+from tqdist.steps.positive_area.sampling import sample
 from tqdist.steps.positive_area.threshold import Fit, fit_threshold, isodata
 from tqdist.steps.regions import Areas, regions_before
+from tqdist.steps.shared.filters import as_counts
 from tqdist.steps.shared.stain import nuclear_channel
 from tqdist.tiles import Tile, Tiles
 
@@ -134,7 +135,7 @@ def _vessel_channels(info: ImageInfo) -> list[int]:
 
 
 def _positive(fit: Fit, plane: Array, zones: Array) -> Array:
-    values = cv2.medianBlur(as_numbers(plane), 3) if fit.despeckle else as_numbers(plane)
+    values = cv2.medianBlur(as_counts(plane), 3) if fit.despeckle else as_counts(plane)
     return (values > np.float64(fit.threshold)) & (zones > 0)
 
 

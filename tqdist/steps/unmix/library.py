@@ -16,12 +16,13 @@ AUTOFLUORESCENCE = "Autofluorescence"
 WORST_CONDITION = 2000
 """Past this, rounding a library to three digits decides the answer. Real panels are under 100."""
 
+_SHORTEST_SERIES = 5
 _ROLES = {
-    "exposure": re.compile(r"(exposures?|exp)( time)?( in)?( [mμu]?s(ec)?)?"),
-    "cube": re.compile(r"(filter )?(cube|filter)( (name|index|number|set))?"),
+    "exposure": re.compile(r"(exposures?|exp|integration)( .*)?"),
+    "cube": re.compile(r"(filter )?(cube|filter)( (name|index|number|no|id|position|set))?"),
     "band": re.compile(
-        r"(emission |excitation )?(band|channel|index|wave ?length|lambda|λ|nm|unnamed 0)"
-        r"( (name|index|number|no|id|(in )?nm))?"
+        r"(emission |excitation )?(band|channel|index|lambda|λ|nm|emission|unnamed 0)"
+        r"( (name|index|number|no|id|(in )?nm))?|.*wave ?length.*"
     ),
 }
 _NAME_HEADINGS = ("name", "dye", "fluorophore", "fluor", "marker", "component", "stain", "spectrum")
@@ -41,9 +42,9 @@ class Library:
     band_names: tuple[str, ...] = ()
 
     def in_order_of(self, channel_names: Sequence[str]) -> "Library":
-        """Return the library with its bands sorted as an image's, if it names just those."""
+        """Return the library with its bands sorted as an image's, if it names each once."""
         ours, theirs = ([each.casefold() for each in n] for n in (self.band_names, channel_names))
-        if sorted(ours) != sorted(theirs):
+        if sorted(ours) != sorted(theirs) or len(set(ours)) < len(ours):
             return self
         order = [ours.index(name) for name in theirs]
         exposures, cubes = (None if a is None else a[order] for a in (self.exposures, self.cubes))
@@ -106,7 +107,7 @@ def _has_a_row_per_dye(sheet: Sheet) -> bool:
 
 def _by_columns(sheet: Sheet) -> Library:
     roles = {_role(heading): heading for heading in reversed(sheet.columns)}
-    dyes = [h for h in sheet.columns if _role(h) is None and sheet.has_numbers(h)]
+    dyes = [h for h in sheet.columns if _role(h) is None and _is_spectrum(sheet, h)]
     labels = [h for h in sheet.columns if _role(h) in (None, "band") and not sheet.has_numbers(h)]
     cubes = exposures = None
     if "cube" in roles:
@@ -118,6 +119,17 @@ def _by_columns(sheet: Sheet) -> Library:
     spectra = np.array([_complete(sheet, dye) for dye in dyes]).T
     band_names = tuple(sheet.text(labels[0])) if labels else ()
     return Library(sheet.name, tuple(dyes), spectra, exposures, cubes, band_names)
+
+
+def _is_spectrum(sheet: Sheet, heading: str) -> bool:
+    """Return whether a column has numbers, other than row numbers or evenly spaced wavelengths."""
+    if len(sheet) < _SHORTEST_SERIES or not sheet.is_number(heading).all():
+        return sheet.has_numbers(heading)
+    values = sheet.numbers(heading)
+    steps = np.diff(values)
+    are_rows = values[0] in (0, 1) and (steps == 1).all()
+    are_even = np.median(steps) > 0 and np.isclose(steps, np.median(steps)).mean() > 0.7
+    return not (are_rows or (are_even and 300 <= values.min() <= values.max() <= 1100))
 
 
 def _by_rows(sheet: Sheet) -> Library:

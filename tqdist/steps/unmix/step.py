@@ -3,8 +3,6 @@
 import logging
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from math import nan
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
@@ -14,11 +12,11 @@ from pydantic import ConfigDict, Field, PositiveFloat, field_validator
 from tqdist.errors import InputError, suggest
 from tqdist.image import Channel, Image, ImageInfo
 from tqdist.location import expand_home
-from tqdist.raster import Array
 from tqdist.sheets.sheet import spelling
 from tqdist.steps import papers
 from tqdist.steps.base import Earlier, Result, Step
 from tqdist.steps.unmix.library import Library, exposure_per_band, read_library, require_distinct
+from tqdist.steps.unmix.model import Model, first_that_fits
 from tqdist.tiles import Tiles
 
 POOR_FIT = 0.1
@@ -28,27 +26,6 @@ MOST_DYES = 62
 _AUTOFLUORESCENCE = re.compile(r"af\d?$|auto-?fluo|unstained")
 
 logger = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class _Model:
-    """What one unit of each dye adds to each band's counts, in one image."""
-
-    spectra: Array
-    weights: Array
-    dark: float
-
-    def amounts(self, cube: Array) -> Array:
-        from tqdist.steps.unmix.solver import unmix
-
-        return unmix(cube, self.spectra, self.weights, self.dark)
-
-    def misfit(self, cube: Array) -> float:
-        """Return the length of what the library leaves unexplained, as a share of the signal's."""
-        cube = cube[:, np.isfinite(cube).all(axis=0) & cube.any(axis=0)]
-        signal = cube.astype(float) - self.dark
-        rest = signal - self.spectra @ self.amounts(cube)
-        return float(np.linalg.norm(rest) / np.linalg.norm(signal)) if signal.any() else nan
 
 
 class Unmix(Step):
@@ -72,7 +49,7 @@ class Unmix(Step):
         None,
         min_length=1,
         description="The scan's exposure per band or per filter cube, or one for all. By default, "
-        "the library's `exposure` column, or else those that the scan states, or else 1.",
+        "those that the scan states, or else the library's `exposure` column, or else 1.",
     )
     dark_counts: float = Field(0.0, ge=0, description="What the camera reads without light.")
     fit: Literal["counts", "rates"] = Field(
@@ -95,7 +72,7 @@ class Unmix(Step):
         library = self._library(info)
         if len(library.dyes) > MOST_DYES:
             raise InputError(f"{library.name} has more than {MOST_DYES} dyes. Leave some out.")
-        model = self._model(info)
+        model = self._models(info)[0]
         require_distinct(library.name, library.dyes, model.spectra * model.weights[:, None])
         self._names(library)
 
@@ -124,10 +101,10 @@ class Unmix(Step):
         if self._is_idle:
             return Result()
         info = image.info
-        library, model = self._library(info), self._model(info)
+        library, level = self._library(info), info.level_count - 1
+        cube = tiles.load(image.channels(level=level))[:, info.scanned(level)]
+        model, misfit = first_that_fits(self._models(info), cube)
         bands, dyes = model.spectra.shape
-        level = info.level_count - 1
-        misfit = model.misfit(tiles.load(image.channels(level=level))[:, info.scanned(level)])
         if misfit > POOR_FIT:
             has_glow = any(_AUTOFLUORESCENCE.match(spelling(dye)) for dye in library.dyes)
             logger.warning(
@@ -138,7 +115,7 @@ class Unmix(Step):
         return Result(
             totals=[{"bands": bands, "dyes": dyes, "misfit": misfit}],
             derived=tiles.map(model.amounts, image.channels(), dtype=np.float32, planes=dyes),
-            fitted={"exposures": self._exposures(info, library)},
+            fitted={"exposures": model.exposures},
         )
 
     @property
@@ -155,17 +132,17 @@ class Unmix(Step):
             )
         return library.in_order_of(info.channel_names)
 
-    def _exposures(self, info: ImageInfo, library: Library) -> Array:
+    def _models(self, info: ImageInfo) -> list[Model]:
+        """Return a model for each set of exposures that may apply, the likeliest first."""
+        library, bands = self._library(info), info.shape.c
+        sources = [info.exposures_ms, library.exposures, np.ones(bands)]
         if self.exposures:
-            return exposure_per_band(self.exposures, info.shape.c, library.cubes, library.name)
-        sources = (library.exposures, info.exposures_ms, np.ones(info.shape.c))
-        return next(each for each in sources if each is not None)
-
-    def _model(self, info: ImageInfo) -> _Model:
-        library = self._library(info)
-        exposures = self._exposures(info, library)
-        weights = 1 / exposures if self.fit == "rates" else np.ones(len(exposures))
-        return _Model(library.spectra * exposures[:, None], weights, self.dark_counts)
+            sources = [exposure_per_band(self.exposures, bands, library.cubes, library.name)]
+        return [
+            Model(library.spectra, each, self.fit, self.dark_counts)
+            for each in sources
+            if each is not None
+        ]
 
     def _names(self, library: Library) -> list[str]:
         markers = {spelling(dye): marker.strip() for dye, marker in self.markers.items()}
