@@ -15,8 +15,8 @@ from benchmarks.speed.plain_store import read
 from tqdist.store.stored_image import StoredImage
 
 PLACE = ["y_px", "x_px"]
-LEAST_SHARE = 0.95
-"""Rounding differs between the two sides, and one tie can end a ray or join two objects."""
+LEAST_SHARE = {"autofluorescence": 0.95, "fish": 0.99, "foci": 0.9}
+"""One tie in rounding can end a ray or join two objects, and `foci` is fitted to only a part."""
 
 
 def autofluorescence(image: StoredImage, theirs: pd.DataFrame, folder: Path) -> dict[str, float]:
@@ -37,19 +37,19 @@ def fish(image: StoredImage, theirs: pd.DataFrame, folder: Path) -> dict[str, fl
     return {"spots": _matched(image.objects("fish"), theirs), "nuclear pixels": _overlap(*nuclei)}
 
 
-def foci(image: StoredImage, theirs: pd.DataFrame, _: Path) -> dict[str, float]:
-    """Look for each focus among the plain candidates, in the part that was searched."""
+def foci(image: StoredImage, theirs: pd.DataFrame, folder: Path) -> dict[str, float]:
+    """Compare foci in the part that was searched."""
     ours = image.objects("foci")
-    ours = ours[(ours[PLACE] < theirs[PLACE].max()).all(axis=1)]
-    return {"foci": _found(ours, theirs, image.results["foci"].fitted["within_px"])}
+    ours = ours[(ours[PLACE] < len(read(folder / "labels"))).all(axis=1)]
+    return {"foci": _matched(ours, theirs, image.results["foci"].fitted["within_px"])}
 
 
 def _found(these: pd.DataFrame, among: pd.DataFrame, within_px: float) -> float:
     return float(np.mean(KDTree(among[PLACE]).query(these[PLACE])[0] <= within_px))
 
 
-def _matched(ours: pd.DataFrame, theirs: pd.DataFrame) -> float:
-    return min(_found(ours, theirs, 1), _found(theirs, ours, 1))
+def _matched(ours: pd.DataFrame, theirs: pd.DataFrame, within_px: float = 1) -> float:
+    return min(_found(ours, theirs, within_px), _found(theirs, ours, within_px))
 
 
 def _overlap(ours: np.ndarray, theirs: np.ndarray) -> float:
@@ -62,7 +62,7 @@ def _check(step: str, store: Path, folder: Path) -> None:
     compare = {"autofluorescence": autofluorescence, "fish": fish, "foci": foci}[step]
     shares = compare(image, pd.read_parquet(folder / "objects.parquet"), folder)
     summary = f"{step}: agreement " + ", ".join(f"{v:.2%} in {k}" for k, v in shares.items())
-    if not all(share >= LEAST_SHARE for share in shares.values()):
+    if not all(share >= LEAST_SHARE[step] for share in shares.values()):
         raise AssertionError(summary)
     print(summary, file=sys.stderr)
 

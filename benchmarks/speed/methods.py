@@ -45,16 +45,16 @@ def fish(bench: Bench) -> Iterator[Row]:
 
 
 def foci(bench: Bench) -> Iterator[Row]:
-    """Compare the whole step with the search for candidates alone, on a part of the image."""
+    """Compare with the plain version, which is too slow for more than a part of the image."""
     from tqdist import open as open_stack
 
     ours, store = _ours(bench, "foci", {})
     (image,) = open_stack(store).values()
     depths = image.results["foci"].fitted["h"].values()
-    for share, bisections, how in ((0.02, 6, "finding h by bisection"), (0.1, 0, "told each h")):
+    for share, bisections, how in ((0.05, 6, "finding h by bisection"), (0.1, 0, "told each h")):
         part = _plain(bench, "foci", store, share, bisections, *depths)
         theirs = Cpu(part.net_s / share + part.start_up_s, part.start_up_s)
-        beside = f"the tests' candidates alone, {how}, scaled from {share:.0%}"
+        beside = f"the tests' kernels, {how}, scaled from {share:.0%}"
         yield less_cpu("foci, 100 megapixels", beside, ours, theirs, *TARGETS * (bisections > 0))
 
 

@@ -1,7 +1,6 @@
-"""The candidates of `foci` and their features, by the tests' SciPy and scikit-image kernels.
+"""`foci` by the tests' SciPy and scikit-image kernels, on a square. It traces no outline.
 
-It is spared much of the step: it does not outline, classify or label. It finds each h by
-bisection, as the extended maxima give no other way, or with 0 bisections is told them.
+It finds each h by bisection round the given one, or with no bisections is simply told it.
 `python -m benchmarks.speed.plain_foci ARRAY FOLDER SHARE_OF_THE_IMAGE BISECTIONS H...`.
 """
 
@@ -12,59 +11,88 @@ import numpy as np
 import pandas as pd
 import zarr
 from scipy import ndimage as ndi
+from skimage.draw import polygon
+from skimage.measure import regionprops_table
 from skimage.transform import downscale_local_mean
 
+from benchmarks.speed.plain_store import write
 from tests.steps.foci import reference
+from tqdist.steps.foci import features
+from tqdist.steps.foci.candidates import Candidates
+from tqdist.steps.foci.choosing import choose, overruled
+from tqdist.steps.foci.model import built_in, load_model
+from tqdist.steps.foci.noise import Backdrop, significance
+from tqdist.steps.foci.rim import Boards
 from tqdist.steps.foci.rings import EDGES, SECTORS
 
 RADIUS_PX = 15
-REACH_PX = int(EDGES[-1] * RADIUS_PX)
+"""On the halved image, which is what tqdist searches."""
 
 
 def main(array: Path, folder: Path, share: float, bisections: float, *depths: float) -> None:
-    """Write the table of candidates in the image's corner. Like tqdist, search it halved."""
-    pixels = zarr.open_array(array, mode="r")
-    height, width = (int(side * share**0.5) // 2 * 2 for side in pixels.shape[-2:])
-    plane = downscale_local_mean(pixels[..., :height, :width].squeeze(), 2)
+    """Write the labels and the table of the foci in the image's corner."""
+    image = zarr.open_array(array, mode="r")
+    side = int(image.shape[-1] * share**0.5) // 2 * 2
+    pixels = image[..., :side, :side].squeeze()
+    foci = _foci(pixels, depths, int(bisections))
+    labels, angles = np.zeros(pixels.shape, np.uint32), np.arange(SECTORS) * 2 * np.pi / SECTORS
+    for label, ((y, x), radii) in enumerate(zip(foci.points, foci.radii_px, strict=True), 1):
+        inside = polygon(y + radii * np.sin(angles), x + radii * np.cos(angles), labels.shape)
+        labels[inside] = label
+    write(folder / "labels", labels)
+    table = pd.DataFrame(regionprops_table(labels, pixels, ("label", "area", "intensity_mean")))
+    table[["y_px", "x_px"]] = foci.points[table["label"].to_numpy(int) - 1]
+    table.to_parquet(folder / "objects.parquet")
+
+
+def _foci(pixels: np.ndarray, depths: tuple[float, ...], bisections: int) -> Candidates:
+    plane = downscale_local_mean(reference.without_hot_pixels(pixels.astype(float), 1), 2)
     smoothed = reference.smoothed(plane, 5)
     flow = reference.flow_by_convolution(smoothed, RADIUS_PX)
     curvatures = [-ndi.gaussian_laplace(plane, part * RADIUS_PX) for part in (0.35, 0.18)]
-    branches = zip((smoothed, flow, *curvatures), depths, strict=True)
-    centres = np.hstack([_centres(each, _fit(each, h, int(bisections))) for each, h in branches])
-    table = pd.DataFrame(_dartboards(plane, centres.astype(int))).rename(columns=str)
-    y, x = 2 * centres + 0.5
-    table.assign(y_px=y, x_px=x).to_parquet(folder / "objects.parquet")
+    reliefs = zip((smoothed, flow, *curvatures), depths, strict=True)
+    centres = np.concatenate([_maxima(relief, h, bisections) for relief, h in reliefs])
+    found = _described(plane, flow, centres, smoothed.max())
+    margins = reference.margins(load_model(built_in("curvature")), found.features)
+    return found.take(choose(found, overruled(found, margins, 2 * RADIUS_PX), 2 * RADIUS_PX))
 
 
-def _caps(relief: np.ndarray, h: float) -> tuple[np.ndarray, int]:
-    return ndi.label(reference.extended_maxima(relief, h), np.ones((3, 3)))
-
-
-def _fit(relief: np.ndarray, h: float, bisections: int) -> float:
-    """Return the h, within eight times the given one, that gives a candidate per four discs."""
-    wanted, low, high = relief.size / (4 * np.pi * RADIUS_PX**2), h / 8, h * 8
+def _maxima(relief: np.ndarray, h: float, bisections: int) -> list[tuple[float, float]]:
+    """Return the centres of the extended maxima, after seeking the h that gives enough."""
+    low, high = h / 8, h * 8
     for _ in range(bisections):
-        low, high = (h, high) if _caps(relief, h)[1] >= wanted else (low, h)
+        count = ndi.label(reference.extended_maxima(relief, h))[1]
+        low, high = (h, high) if count >= relief.size / (4 * np.pi * RADIUS_PX**2) else (low, h)
         h = np.sqrt(low * high)
-    return h
+    caps, count = ndi.label(reference.extended_maxima(relief, h), np.ones((3, 3)))
+    return ndi.center_of_mass(caps > 0, caps, range(1, count + 1))
 
 
-def _centres(relief: np.ndarray, h: float) -> np.ndarray:
-    caps, _ = _caps(relief, h)
-    y, x = np.nonzero(caps)
-    area, *sums = (np.bincount(caps[y, x], weights)[1:] for weights in (None, y, x))
-    return np.array(sums) / area
-
-
-def _dartboards(plane: np.ndarray, centres: np.ndarray) -> list[np.ndarray]:
-    """Return the mean and mean square of each ring's sectors, around each centre."""
-    dy, dx = np.mgrid[-REACH_PX : REACH_PX + 1, -REACH_PX : REACH_PX + 1]
-    sector = np.rint(np.arctan2(dy, dx) / (2 * np.pi) * SECTORS).astype(int) % SECTORS
-    ring = np.digitize(np.hypot(dy, dx), EDGES * RADIUS_PX)
-    cells = (ring * SECTORS + sector).ravel()
-    padded, sizes = np.pad(plane, REACH_PX, "reflect"), np.bincount(cells).clip(min=1)
-    patches = (padded[y : y + len(dy), x : x + len(dy)].ravel() for y, x in centres.T)
-    return [np.ravel([np.bincount(cells, each**n) / sizes for n in (1, 2)]) for each in patches]
+def _described(
+    plane: np.ndarray, flow: np.ndarray, centres: np.ndarray, ceiling: float
+) -> Candidates:
+    """Return the candidates. Their features are already plain NumPy, and are shared."""
+    pixels, edges_px = np.rint(centres).astype(int), EDGES * RADIUS_PX
+    grid = np.mgrid[: len(plane) : 30, : len(plane) : 30].reshape(2, -1).T
+    rough = ndi.convolve(plane, np.outer([1, -2, 1], [1, -2, 1]) / 6)
+    nearby = np.sqrt(ndi.uniform_filter(rough**2, 6 * RADIUS_PX + 1))
+    samples, _ = reference.dartboards(plane, grid, edges_px, SECTORS)
+    usual = Backdrop.of(samples, np.median(nearby[*grid.T]), 0.25, ceiling, RADIUS_PX)
+    means, sds = reference.dartboards(plane, pixels, edges_px, SECTORS)
+    flows, _ = reference.dartboards(flow, pixels, edges_px / 2, SECTORS)
+    insets, zeros = np.minimum(pixels, len(plane) - 1 - pixels) / RADIUS_PX, np.zeros(len(pixels))
+    boards = Boards(means, sds, np.ones_like(means))
+    return Candidates(
+        points=2 * centres + 0.5,
+        branch=zeros,
+        plateau_px=zeros,
+        features=features.describe(boards, flows, insets.min(axis=1), usual),
+        radii_px=features.half_height_radii(means) * 2 * RADIUS_PX,
+        background=features.background(means),
+        standing=zeros,
+        snr=significance(means, nearby[*pixels.T], insets, usual, RADIUS_PX)[0],
+        margins=zeros,
+    )
 
 
 if __name__ == "__main__":
