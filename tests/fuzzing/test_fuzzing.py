@@ -11,6 +11,7 @@ from tqdist.annotations import read_annotations
 from tqdist.errors import InputError
 from tqdist.scans import find_scans
 from tqdist.scans.streams import open_stream
+from tqdist.steps.phenotypes import notation
 
 
 def test_damaged_input_gives_a_result_or_one_of_our_errors():
@@ -46,3 +47,9 @@ def test_annotations_that_trip_a_library_are_refused(tmp_path, name, text):
     (tmp_path / name).write_text(text)
     with pytest.raises(InputError, match="Export it again"):
         read_annotations(tmp_path / name)
+
+
+def test_a_long_phenotype_is_read_and_an_endless_one_refused():
+    assert notation.parse("CD3+" + "CD8-" * 240, ["CD3", "CD8"]) == (("CD3",), ("CD8",))
+    with pytest.raises(InputError, match="over 1000 characters"):
+        notation.parse("CD3+" * 300, ["CD3"])

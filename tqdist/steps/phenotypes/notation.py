@@ -8,6 +8,9 @@ from typing import NamedTuple
 from tqdist.errors import InputError, suggest
 from tqdist.steps.cells.markers import usual_marker
 
+MOST_CHARACTERS = 1000
+MOST_HYPHENS_IN_A_NAME = 7
+
 _DASHES = str.maketrans(dict.fromkeys("−–—‐‑", "-"))
 _TERM = re.compile(r"([^+-]+)([+-])")
 _SPELT_SIGN = re.compile(
@@ -52,6 +55,8 @@ def by_name(lines: Sequence[str]) -> dict[str, str]:
 
 def terms(text: str) -> list[tuple[str, str]]:
     """Cut text after every plus and hyphen, or raise InputError. A lone marker is positive."""
+    if len(text) > MOST_CHARACTERS:
+        raise InputError(f"{text[:30]!r}… is over {MOST_CHARACTERS} characters. Shorten it.")
     written = _with_signs(text)
     found = _TERM.findall(written if written.endswith(("+", "-")) else f"{written}+")
     is_whole = "".join(map("".join, found)) == written or "+" not in written
@@ -65,6 +70,7 @@ def parse(text: str, markers: Collection[str]) -> Phenotype:
     rest, known, signs = terms(text), spellings(markers), dict[str, str]()
     while rest:
         longest = next((n for n, (_, sign) in enumerate(rest, 1) if sign == "+"), len(rest))
+        longest = min(longest, MOST_HYPHENS_IN_A_NAME + 1)
         names = ["-".join(word for word, _ in rest[:n]) for n in range(longest, 0, -1)]
         found = [(name, marker) for name in names if (marker := _marker(name, known))]
         if not found:
