@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from tqdist.errors import NotFoundError, RequestError, suggest
 from tqdist.location import Location
 from tqdist.store import display, layout
-from tqdist.store.archive_index import ArchiveIndex, read_index, refreshed
+from tqdist.store.archive_index import ArchiveIndex, StackSummary, read_index, refreshed
 from tqdist.store.stack import Stack, open_stack
 from tqdist.store.stored_image import Columns
 
@@ -16,8 +16,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from tqdist.store.rows import Rows
-
-MOST_NAMES = 20
 
 logger = logging.getLogger(__name__)
 
@@ -78,7 +76,7 @@ class Archive(Mapping[str, Stack]):
         """Return a step's summary or worklist for every stack that has it, after a `stack` column.
 
         A stack whose table is out of date or unreadable is left out, and named in a warning.
-        Another names the stacks that the last sweep could not bring up to date.
+        Others name the stacks that lack some images, and those that the last sweep left behind.
         """
         from tqdist.store.rows import Part, Rows
 
@@ -122,6 +120,9 @@ class Archive(Mapping[str, Stack]):
             if table in each.outdated_tables or (table not in each.tables and not each.stamp)
         ]
         _warn(f"{table} leaves out", "are out of date, unfinished or unreadable", left_out)
+        step = table.partition(".")[0]
+        gapped = [name for name in current if _has_gaps(self.index.stacks[name], step)]
+        _warn(f"{table} includes", "have failed scans, or images with no current result", gapped)
         if sweep := self.index.last_sweep:
             behind = [
                 name for name in sweep.stacks if name in sweep.problems or name in sweep.waiting
@@ -134,10 +135,20 @@ class Archive(Mapping[str, Stack]):
         return current
 
 
+def _has_gaps(stack: StackSummary, step: str) -> bool:
+    is_done = stack.steps.get(step, {}).get("done", 0) == stack.images
+    return not is_done or any(not each.step for each in stack.failures)
+
+
 def _warn(opening: str, state: str, stacks: list[str]) -> None:
     if stacks:
-        names = ", ".join(stacks[:MOST_NAMES]) + "…" * (len(stacks) > MOST_NAMES)
+        names = display.some_of(stacks)
         logger.warning("%s %d stack(s) that %s: %s", opening, len(stacks), state, names)
+
+
+def open_stack_or_archive(where: str | os.PathLike[str] | Location) -> Stack | Archive:
+    """Open one store, or else all those below a folder."""
+    return open_stack(where) if layout.is_store(Location.of(where)) else open_archive(where)
 
 
 def open_archive(stores: str | os.PathLike[str] | Location) -> Archive:

@@ -1,5 +1,6 @@
 """Row filters such as `area_um2 > 20 and marker = CD3`, read by a small parser and never run."""
 
+import logging
 import re
 from collections.abc import Callable, Sequence
 from functools import reduce
@@ -12,10 +13,13 @@ from tqdist.errors import RequestError, suggest
 
 MOST_TOKENS = 600
 MOST_BRACKETS = 50
+MOST_OFFERED = 200
 
 _COMPARISONS = {
     "<": "less",
     "<=": "less_equal",
+    "≤": "less_equal",
+    "≥": "greater_equal",
     ">": "greater",
     ">=": "greater_equal",
     "=": "equal",
@@ -23,7 +27,7 @@ _COMPARISONS = {
     "!=": "not_equal",
 }
 _SIGN = re.compile(
-    r"""((?<![^\s(<>=])(?:"[^"]*"|'[^']*'|`[^`]*`)|[<>=!]=|[<>=()]"""
+    r"""((?<![^\s(<>=≤≥])(?:"[^"]*"|'[^']*'|`[^`]*`)|[<>=!]=|[<>=≤≥()]"""
     r"|(?<![^\s()])(?:and|or|not)(?![^\s()]))",
     re.IGNORECASE,
 )
@@ -33,6 +37,8 @@ _FORM = (
 )
 
 Test = Callable[[pa.Table], Any]
+
+logger = logging.getLogger(__name__)
 
 
 def column_named(name: str, columns: Sequence[str]) -> str:
@@ -55,6 +61,8 @@ class Condition:
         self.text, self._schema = text, schema
         self.columns: set[str] = set()
         """The columns that it reads."""
+        self._unseen: dict[tuple[str, str], dict[str, None]] = {}
+        """Each column and text that no row has had yet, with some texts that rows do have."""
         self._tokens = [token for piece in _SIGN.split(text) if (token := piece.strip())][::-1]
         if len(self._tokens) > MOST_TOKENS or self._tokens.count("(") > MOST_BRACKETS:
             raise RequestError(
@@ -64,6 +72,12 @@ class Condition:
         """Says which rows of a table pass."""
         if self._tokens:
             raise self._wrong(f"{self._tokens[-1]!r} is out of place. {_FORM}")
+
+    def warn_of_unseen(self) -> None:
+        """Name, once, each text that no row had. A slip would otherwise pass for a count of 0."""
+        for (column, text), others in self._unseen.items():
+            logger.warning("No row's %s is %r. %s", column, text, suggest(text, others))
+        self._unseen.clear()
 
     def _either(self) -> Test:
         return self._joined("or", self._both)
@@ -97,7 +111,18 @@ class Condition:
             raise self._wrong(f"Compare {column} with something. {_FORM}")
         value = self._value(self._word(), column, kind) if sign else True
         compare = getattr(pc, _COMPARISONS[sign or "="])
-        return lambda table: compare(table[column], value)
+        if isinstance(value, str) and sign in ("=", "==", "!="):
+            self._unseen[column, value] = {}
+        return lambda table: compare(self._noted(table, column, value), value)
+
+    def _noted(self, table: pa.Table, column: str, value: Any) -> Any:
+        """Return a column, after looking in it for a text that has not been seen."""
+        if (others := self._unseen.get((column, value))) is not None:
+            texts = table[column].unique().drop_null().to_pylist()
+            others |= dict.fromkeys(texts[: MOST_OFFERED - len(others)])
+            if value in texts:
+                del self._unseen[column, value]
+        return table[column]
 
     def _value(self, word: str, column: str, kind: pa.DataType) -> Any:
         if pa.types.is_boolean(kind):

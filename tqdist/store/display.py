@@ -1,4 +1,4 @@
-"""How stacks and images look in a notebook. Every name is escaped, and nothing is read."""
+"""How stacks, images and names look in notebooks and messages. HTML is escaped."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from html import escape
@@ -7,6 +7,12 @@ from itertools import islice
 from tqdist.image import ImageInfo
 
 MOST_ROWS = 20
+
+
+def some_of(names: Iterable[str], most: int = MOST_ROWS) -> str:
+    """Return the first few names, and how many more there are."""
+    every = list(names)
+    return ", ".join(every[:most]) + f" and {len(every) - most:,} more" * (len(every) > most)
 
 
 def panel(title: str, facts: Mapping[str, object], *tables: str) -> str:

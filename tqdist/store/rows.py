@@ -74,6 +74,8 @@ class Rows:
                     for index in range(file.num_row_groups):
                         if piece := self._passing(file, index, part, names):
                             yield piece
+        if self._condition:
+            self._condition.warn_of_unseen()
 
     def _passing(
         self, file: pq.ParquetFile, index: int, part: Part, names: list[str]

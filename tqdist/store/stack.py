@@ -1,5 +1,6 @@
 """Reading a store from Python. It needs no cluster, and writes nothing."""
 
+import logging
 import os
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
 
 __all__ = ["Stack", "StoredImage", "open_stack"]
+
+logger = logging.getLogger(__name__)
 
 
 class Stack(Mapping[str, StoredImage]):
@@ -74,14 +77,22 @@ class Stack(Mapping[str, StoredImage]):
     def table(
         self, name: str, *, columns: Columns = None, where: str | None = None
     ) -> "pd.DataFrame":
-        """Return a step's summary of the stack, or a worklist such as `focus.rescan`."""
-        self._require_current(name)
-        group = self.location / f"tables/{name}"
-        if columns is None and where is None:
-            return read_table(group)
+        """Return a step's summary of the stack, or a worklist such as `focus.rescan`.
+
+        A warning names the images that it lacks, and the scans that failed.
+        """
         from tqdist.store.rows import Part, Rows
 
-        return Rows([Part(group)], columns, where).to_pandas()
+        self._require_current(name)
+        self._warn_of_gaps(name)
+        if columns is None and where is None:
+            return self.stored_table(name)
+        return Rows([Part(self.location / f"tables/{name}")], columns, where).to_pandas()
+
+    def stored_table(self, name: str) -> "pd.DataFrame":
+        """Return all of a `table` with no warning, for callers that show the gaps themselves."""
+        self._require_current(name)
+        return read_table(self.location / f"tables/{name}")
 
     def objects(
         self, name: str, *, columns: Columns = None, where: str | None = None
@@ -96,7 +107,9 @@ class Stack(Mapping[str, StoredImage]):
         """Like `objects`, but give the rows a piece at a time, so that memory stays small."""
         from tqdist.store.rows import Rows
 
-        return Rows(self.object_parts(name), columns, where)
+        rows = Rows(self.object_parts(name), columns, where)
+        self._warn_of_gaps(name)
+        return rows
 
     def object_parts(self, name: str) -> "list[Part]":
         """Return where the tables lie that `objects` joins."""
@@ -123,6 +136,17 @@ class Stack(Mapping[str, StoredImage]):
             **self.catalog.tables[step].model_dump(include=shown),
             "images": images,
         }
+
+    def _warn_of_gaps(self, name: str) -> None:
+        held = set(self.catalog.summarised(name.partition(".")[0]))
+        if lacking := [image for image in self if image not in held]:
+            what = f"{len(lacking)} image(s) with no current result"
+            logger.warning("%s leaves out %s: %s.", name, what, display.some_of(lacking))
+        if scans := dict.fromkeys(each.scan.name for each in self.failures if not each.step):
+            what = f"{len(scans)} scan(s) that failed"
+            logger.warning(
+                "%s has no rows, or old ones, for %s: %s.", name, what, display.some_of(scans)
+            )
 
     def _require_current(self, name: str) -> None:
         if name not in self.table_names:
