@@ -84,7 +84,7 @@ def main(folder):
         store, file = folder / name, folder / f"{make.__name__}.html"
         if not store.exists():  # In a process of its own, since a child inherits peak memory.
             cost_of(__file__, "--make", make.__name__, store)
-        cost = cost_of("-m", "tqdist", "report", store, "-o", file)
+        cost = cost_of("-m", "tqdist", "report", store, "-o", file, "--overwrite")
         html = file.read_bytes()
         print(
             f"| {label} | {len(html) / 1e6:.1f} MB | {html.count(b'<figure')}"

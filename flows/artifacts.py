@@ -5,6 +5,7 @@ import logging
 import re
 from collections.abc import Callable, Iterable, Sequence
 from shlex import quote
+from threading import Lock
 
 from prefect.artifacts import create_markdown_artifact
 
@@ -17,6 +18,8 @@ from tqdist.store.stack import Stack
 MOST_ROWS = 200
 
 logger = logging.getLogger("tqdist.flows")
+_drawing = Lock()
+"""A sweep updates several stacks at once, and matplotlib's settings are global."""
 
 
 def slug(name: str) -> str:
@@ -44,27 +47,35 @@ def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> s
 
 
 def leave_stack_report(stack: Stack) -> str:
-    """Write a stack's report beside its store, and return a sentence that says where."""
-    from tqdist.report.document import report_name, stack_page
+    """See that a stack's current report lies beside its store, and say where in a sentence."""
+    from tqdist.report.document import is_report_of, report_name, stack_page
 
     store = stack.location
     folder = store if isinstance(store, S3) and not store.key else store.parent
-    return _leave(folder / report_name(store), lambda: stack_page(stack), store)
+
+    def write(file: Location) -> None:
+        if not is_report_of(file, stack):
+            with _drawing:
+                file.write(stack_page(stack))
+
+    return _leave(folder / report_name(store), write, store)
 
 
 def leave_archive_report(stores: Location) -> str:
-    """Write an archive's overview, from its index alone, and return a sentence that says where."""
+    """Write an archive's overview, from its index alone, and say where in a sentence."""
     from tqdist.report.document import archive_page
 
-    return _leave(stores / "report.html", lambda: archive_page(open_archive(stores), 0), stores)
+    def write(file: Location) -> None:
+        file.write(archive_page(open_archive(stores), most_chapters=0))
+
+    return _leave(stores / "report.html", write, stores)
 
 
-def _leave(file: Location, page: Callable[[], bytes], subject: Location) -> str:
-    from tqdist.report.html import require_writable
+def _leave(file: Location, write: Callable[[Location], None], subject: Location) -> str:
+    from tqdist.report.html import page_file
 
     try:
-        require_writable(file, is_asked_for=False)
-        file.write(page())
+        write(page_file(None, file))
     except Exception as error:  # The results are stored, and a report must not fail their run.
         logger.debug("The report failed.", exc_info=error)
         return f"No report was written ({error}). To make one: tqdist report {quote(subject.url)}"
@@ -81,7 +92,7 @@ def publish_summary(outcome: Outcome, steps: Sequence[str], report: str) -> None
     for step in reversed(steps):
         for name, count in reversed(stack.catalog.tables[step].tables.items()):
             if count:
-                table = json.loads(stack.table(name).to_json(orient="split", index=False))
+                table = json.loads(stack.stored_table(name).to_json(orient="split", index=False))
                 parts += [f"## {as_text(name)}", markdown_table(table["columns"], table["data"])]
     create_markdown_artifact(
         "\n\n".join(parts), f"{slug(stack.location.name)}-summary", "What the run found."

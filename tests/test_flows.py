@@ -84,6 +84,19 @@ def test_a_report_that_cannot_be_left_does_not_fail_the_run(failed_run):
     assert mine.read_text() == "mine"
 
 
+def test_a_report_is_drawn_again_only_when_its_store_has_changed(failed_run, tmp_path):
+    from tqdist.flows.artifacts import leave_stack_report
+
+    first, second, *_ = sorted((failed_run[0] / "scans").glob("section*"))
+    store, report = tmp_path / "a.zarr", tmp_path / "a.report.html"
+    leave_stack_report(tqdist.convert(first, store, workers=1))
+    report.write_bytes(marked := report.read_bytes() + b" ")
+    assert leave_stack_report(tqdist.open(store)) == f"The report is {report}"
+    assert report.read_bytes() == marked
+    leave_stack_report(tqdist.convert(second, store, workers=1))
+    assert second.stem.encode() in report.read_bytes()
+
+
 def test_a_sweep_leaves_an_overview_among_the_stores(failed_run, tmp_path):
     from tqdist.flows.artifacts import leave_archive_report
 

@@ -16,6 +16,7 @@ from tests.test_cli import cli as cli
 from tqdist.location import Location
 from tqdist.report import findings
 from tqdist.report.document import archive_page, drawing, methods, stack_page
+from tqdist.report.html import Allowance, table
 from tqdist.steps import Result, Step
 from tqdist.steps.simulation import write_scan
 
@@ -99,13 +100,28 @@ def test_the_methods_give_versions_and_what_was_changed(odd):
     assert "connectivity 8" in text
 
 
-def test_a_users_file_is_replaced_only_when_named(copy, cli, tmp_path):
+def test_a_users_file_is_replaced_only_when_asked(copy, cli, tmp_path):
     (tmp_path / "copy.report.html").write_text("mine")
     code, _, said = cli("report", copy)
     assert (code, (tmp_path / "copy.report.html").read_text()) == (2, "mine")
     assert "left alone" in said
-    assert cli("report", copy, "-o", "copy.report.html")[0] == cli("report", copy)[0] == 0
+    assert cli("report", copy, "--overwrite")[0] == cli("report", copy)[0] == 0
     assert cli("report", copy, "-o", "a.pdf")[0] == cli("report", "nowhere")[0] == 2
+
+
+def test_a_crop_of_faint_objects_is_not_darkened_by_bright_ones_elsewhere(tmp_path):
+    pixels = np.zeros((1, 200, 1000), np.uint16)
+    pixels[0, 90:110, 90:110], pixels[0, 90:110, 890:910] = 60_000, 600
+    pixels[0, 90:110, 850:870] = 600
+    write_scan(tmp_path / "scans/a.ome.tif", pixels, channel_names=["GFP"], pixel_size_um=0.5)
+    stack = run([{"objects": {"threshold": 500}}], tmp_path / "scans", tmp_path / "a.zarr")
+    crops = pictures_in(stack_page(stack), "step-objects")
+    assert crops
+    assert all(photo[..., :3].max() > 200 for _, photo, _ in crops)
+
+
+def test_a_table_that_scrolls_says_how_long_it_is():
+    assert "13 rows" in table(pd.DataFrame({"count": range(13)}), Allowance(10_000))
 
 
 def test_a_damaged_part_costs_that_part_alone(copy):

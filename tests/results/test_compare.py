@@ -1,5 +1,6 @@
 """Statistics across subjects. Each expected figure is SciPy's, or a formula's."""
 
+import shutil
 from io import StringIO
 
 import numpy as np
@@ -170,11 +171,42 @@ def test_a_model_is_known_by_its_content_and_not_its_path(tmp_path):
 
 
 def test_organs_are_tested_apart_or_their_pooling_is_noted(store):
-    sheet = TWO.assign(Mouse=list("wwxxyyzz"), sex="F", organ=["liver", "colon"] * 4)
+    sheet = TWO.assign(Mouse=list("wwxxyyzz"), sex="F", age=9, organ=["liver", "colon"] * 4)
     assert "--within 'organ'" in of_t_cells(store, sheet).notes[0]
     tests = of_t_cells(store, sheet, within="Organ").tests
     assert tests["organ"].tolist() == ["liver", "colon"]
     assert tests["statistic"].tolist() == [stats.mannwhitneyu(A[n::2], B[n::2])[0] for n in (0, 1)]
+
+
+def test_pooling_over_a_numbered_visit_is_noted_but_not_over_sections(store):
+    sheet = TWO[["Image", "Group"]].assign(Mouse=list("wwxxyyzz"))
+    assert "--within 'day'" in of_t_cells(store, sheet.assign(day=[0, 7] * 4)).notes[0]
+    assert not of_t_cells(store, sheet.assign(**{"Section no.": [1, 2] * 4})).notes
+
+
+@pytest.mark.parametrize("heading", ["Mouse No.", "animal #", "Patient_Number", "Donor-ID"])
+def test_samples_of_one_animal_are_never_taken_for_subjects(store, heading):
+    sheet = TWO[["Image", "Group"]].assign(Sample=range(8), **{heading: list("wwxxyyzz")})
+    assert of_t_cells(store, sheet).tests["n_a"].item() == 2
+    guessed = of_t_cells(store, sheet.rename(columns={heading: "Maus"}))
+    assert guessed.notes[0].startswith("Each Sample counts as a subject")
+
+
+def test_one_unreadable_store_does_not_stop_an_archives_comparison(store, tmp_path, caplog):
+    shutil.copytree(store.location.path, tmp_path / "study.zarr")
+    (tmp_path / "newer.zarr").mkdir()
+    (tmp_path / "newer.zarr/zarr.json").write_text('{"attributes": {"tqdist": {"format": 99}}}')
+    assert of_t_cells(tmp_path, TWO).tests["p_value"].item() == stats.mannwhitneyu(A, B).pvalue
+    assert "Left out newer" in caplog.text
+
+
+def test_a_probe_without_clear_spots_is_named(tmp_path):
+    clear = {"p": True, "q": True, "r": False}
+    rows = {name: [{"probe": "HER2", "copy_number": 2.0, "clear": clear[name]}] for name in clear}
+    stack = store_of(tmp_path / "a.zarr", rows)
+    sheet = pd.DataFrame({"patient": list("pqr"), "group": list("abb")})
+    assert "count: r HER2." in compare(stack, "given", sheet).notes[0]
+    assert compare(stack, "given", sheet, where="clear").unmatched["name"].tolist() == ["r"]
 
 
 def test_names_that_do_not_match_are_listed(store, caplog):
@@ -228,6 +260,9 @@ def test_samples_of_group_by_are_named_by_themselves_or_by_their_images(tmp_path
     assert compare(stack, "given", by_sample).subjects["value"].tolist() == [70 / 20, 3]
     by_image = pd.DataFrame({"image": list(fields), "group": list("aaab")})
     assert compare(stack, "given", by_image).subjects["value"].tolist() == [2, 8, 3]
+    partial = compare(stack, "given", by_image[1:])
+    assert partial.unmatched.empty
+    assert "pooled them with images that do: a/p1." in partial.notes[-1]
     with pytest.raises(tqdist.InputError, match="pooled the sample 'p'"):
         compare(stack, "given", by_image.assign(group=list("abab")))
 
@@ -289,3 +324,8 @@ def test_a_plot_has_a_dot_for_each_subject(store):
     assert scatter.collections[0].get_offsets()[:, 0].tolist() == SHEET["age"].tolist()
     (bars,) = of_t_cells(store, TWO, above=8.5).plot().axes
     assert [bar.get_height() for bar in bars.patches] == [0.25, 0.75]
+
+
+def test_a_sheet_may_be_indexed_by_its_images(store):
+    tests = of_t_cells(store, TWO.set_index("Image")).tests
+    assert tests["p_value"].item() == stats.mannwhitneyu(A, B).pvalue

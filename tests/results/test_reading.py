@@ -1,6 +1,7 @@
 """Filters, crops, provenance and display."""
 
 import json
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -154,3 +155,35 @@ def test_names_stay_text_in_a_notebook(tmp_path):
         assert "&lt;b&gt;" in shown._repr_html_()
         assert "<b>" not in shown._repr_html_()
         assert "objects" in shown._repr_html_()
+
+
+def test_a_table_names_the_images_and_scans_that_it_lacks(spotted, tmp_path, caplog):
+    store = shutil.copytree(spotted.location.path, tmp_path / "all/study.zarr")
+    spotted.table("objects")
+    assert not caplog.text
+    write_spots(tmp_path / "scans/late.ome.tif", 3)
+    (tmp_path / "scans/cut.tif").write_bytes(b"II*\0")
+    with pytest.raises(tqdist.ScansFailedError, match=r"cut\.tif"):
+        tqdist.convert(tmp_path / "scans", store, workers=1)
+    for read in (tqdist.open(store).table, tqdist.open(store).objects):
+        caplog.clear()
+        read("objects")
+        assert "leaves out 1 image(s) with no current result: late." in caplog.text
+        assert "1 scan(s) that failed: cut.tif." in caplog.text
+    tqdist.open_archive(tmp_path / "all").table("objects")
+    assert "images with no current result: study" in caplog.text
+
+
+def test_a_text_that_no_row_has_is_named(spotted, caplog):
+    assert len(spotted.objects("objects", where="image = s2 and area_px ≥ 1"))
+    assert not caplog.text
+    assert spotted.objects("objects", where="image = S2").empty
+    assert "No row's image is 'S2'. Did you mean 's2'?" in caplog.text
+
+
+def test_the_default_table_is_the_last_with_rows(cli, tmp_path):
+    write_spots(tmp_path / "scans/a.ome.tif", 0)
+    recipe = [SPOTS, {"positive_area": {"optional": True}}]
+    tqdist.run(recipe, tmp_path / "scans", tmp_path / "all/a.zarr", workers=1)
+    for place in ("all/a.zarr", "all"):
+        assert "object_area_px" in cli("table", place)[1]

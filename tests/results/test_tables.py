@@ -121,3 +121,9 @@ def test_the_command_filters_and_replaces_no_file_unasked(cli, spotted):
     codes = [cli(*command, "-o", "a.fcs", *more)[0] for more in ((), (), ("--overwrite",))]
     assert codes == [0, 2, 0]
     assert "Did you mean 'area_px'" in cli(*command, "--column", "areapx")[2]
+
+
+def test_a_named_index_is_written_as_columns(tmp_path):
+    cells = pd.DataFrame({"image": list("aab"), "area_px": [1, 3, 5]})
+    write_table(cells.groupby("image")["area_px"].sum(), tmp_path / "a.csv")
+    assert (tmp_path / "a.csv").read_text() == "image,area_px\na,4\nb,5\n"

@@ -62,12 +62,9 @@ def compare(
 ) -> None:
     """Test a step's results between groups, or correlate them, with one value for each subject."""
     from tqdist.report import compare as comparing
-    from tqdist.report.export import check_output, require_new, write_table
+    from tqdist.report.export import check_outputs, write_table
 
-    for path in (output, values):
-        check_output(path, overwrite=overwrite)
-    if plot:
-        require_new(plot, overwrite=overwrite)
+    check_outputs(output, values, plot=plot, overwrite=overwrite)
     comparison = comparing.compare(
         stores,
         step,

@@ -2,7 +2,6 @@
 
 import csv
 import logging
-from collections import Counter, defaultdict
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,16 +14,14 @@ if TYPE_CHECKING:
     from tqdist.location import Location
     from tqdist.store.archive import Archive
     from tqdist.store.stack import Stack
-    from tqdist.store.status import FailureStatus, State, Status
-
-MOST_NAMES = 20
-STATES: "tuple[State, ...]" = ("done", "stale", "failed", "missing")
 
 logger = logging.getLogger(__name__)
 
 Store = Annotated[str, typer.Argument(help="A store's path or URL.")]
 StoreOrArchive = Annotated[str, typer.Argument(help="A store, or an archive's folder of stores.")]
-Name = Annotated[str | None, typer.Argument(help="A step's name; by default, the last step run.")]
+Name = Annotated[
+    str | None, typer.Argument(help="A step's name; by default, the last that has rows.")
+]
 Where = Annotated[
     list[str] | None,
     typer.Option(
@@ -50,12 +47,12 @@ def table(
     overwrite: Overwrite = False,
 ) -> None:
     """Print a step's table for a stack, or for every stack of an archive, as CSV."""
-    from tqdist.report.export import check_output, write_table
-    from tqdist.store.stack import Stack
+    from tqdist.report.export import check_outputs, write_table
+    from tqdist.store.archive import Archive, open_stack_or_archive
 
-    check_output(output, overwrite=overwrite)
-    opened = _open(store)
-    name = name or (_last_step(opened) if isinstance(opened, Stack) else _common_step(opened))
+    check_outputs(output, overwrite=overwrite)
+    opened = open_stack_or_archive(store)
+    name = name or (_common_step(opened) if isinstance(opened, Archive) else _last_step(opened))
     read = opened.stream if objects else opened.table
     write_table(read(name, columns=listed(column), where=all_of(where)), output)
 
@@ -74,18 +71,10 @@ def all_of(filters: list[str] | None) -> str | None:
     return filters[0] if filters else None
 
 
-def _open(store: str) -> "Stack | Archive":
-    from tqdist.location import Location
-    from tqdist.store.archive import open_archive
-    from tqdist.store.layout import is_store
-    from tqdist.store.stack import open_stack
-
-    return open_stack(store) if is_store(Location.of(store)) else open_archive(store)
-
-
 def _common_step(archive: "Archive") -> str:
-    """Return the step that ends every stack's recipe."""
-    last = {list(each.steps)[-1] for each in archive.index.stacks.values() if each.steps}
+    """Return the step that is the last with rows in every stack."""
+    stacks = archive.index.stacks.values()
+    last = {_last_with_rows(list(each.steps), each.tables) for each in stacks if each.steps}
     if len(last) != 1:
         raise RequestError(
             f"Name a table of {archive.location}. {suggest('', archive.table_names)}"
@@ -98,86 +87,46 @@ def plot(
     output: Annotated[Path, typer.Option("--output", "-o", help="A png, svg or pdf file.")],
     name: Name = None,
     image: Annotated[str | None, typer.Option(help="Map this image's sharpness instead.")] = None,
+    overwrite: Overwrite = False,
 ) -> None:
-    """Plot a stack's focus curve, or where one image is blurred."""
+    """Save a step's main plot, or a map of where one image is blurred."""
+    from tqdist.report.export import check_outputs
     from tqdist.report.plots import plot_step, save_figure
     from tqdist.store.stack import open_stack
 
+    check_outputs(plot=output, overwrite=overwrite)
     stack = open_stack(store)
     save_figure(plot_step(stack, name or _last_step(stack), image), output)
 
 
 def _last_step(stack: "Stack") -> str:
-    """Return the step that most others came before, in whichever image has the most."""
+    """Return the last step with rows, of whichever image has the most steps."""
     steps = max((list(image.results) for image in stack.values()), key=len, default=[])
     if not steps:
         raise RequestError(f"{stack.location} has no results yet. Use `tqdist run`.")
-    return steps[-1]
+    rows = {step: each.tables[step] for step, each in stack.catalog.tables.items()}
+    return _last_with_rows(steps, rows)
+
+
+def _last_with_rows(steps: list[str], rows: dict[str, int]) -> str:
+    """Pass over optional steps that had nothing to do, but never over a table that is missing."""
+    return next((step for step in reversed(steps) if rows.get(step) != 0), steps[-1])
 
 
 def status(store: StoreOrArchive, as_json: Json = False) -> None:
     """Show what is done, what is out of date and what failed."""
-    from tqdist.store.stack import Stack
+    from tqdist.cli.states import print_archive, print_stack
+    from tqdist.store.archive import Archive, open_stack_or_archive
     from tqdist.store.status import status_of
 
-    opened = _open(store)
+    opened = open_stack_or_archive(store)
     if as_json:
-        found = status_of(opened) if isinstance(opened, Stack) else opened.index
+        found = opened.index if isinstance(opened, Archive) else status_of(opened)
         print(found.model_dump_json(indent=1))
-    elif isinstance(opened, Stack):
-        _print_status(status_of(opened))
+    elif isinstance(opened, Archive):
+        print_archive(opened)
     else:
-        _print_archive(opened)
-
-
-def _print_status(found: "Status") -> None:
-    from tqdist.cli.terminal import print_table
-
-    print(f"{found.store}: {len(found.images)} image(s)")
-    if not found.settled:
-        print("A run is under way, or was cut short. The same command finishes it.")
-    steps = list(found.images[0].steps) if found.images else []
-    counts = {step: Counter(image.steps[step] for image in found.images) for step in steps}
-    if steps:
-        print_table(("step", *STATES), ((s, *(counts[s][each] for each in STATES)) for s in steps))
-    for step in steps:
-        if stale := [image.name for image in found.images if image.steps[step] == "stale"]:
-            print(f"stale {step}: {', '.join(stale[:MOST_NAMES])}{'…' * (len(stale) > MOST_NAMES)}")
-    for name, rows in found.tables.items():
-        print(f"table {name}: {rows} row(s)")
-    _print_failures(found.failures)
-
-
-def _print_failures(failures: "list[FailureStatus]") -> None:
-    for each in failures:
-        print(f"failed {each.scan}{f' ({each.step})' if each.step else ''}: {each.cause}")
-
-
-def _print_archive(archive: "Archive") -> None:
-    from tqdist.cli.terminal import print_table
-
-    stacks, sweep = archive.index.stacks, archive.index.last_sweep
-    images = sum(each.images for each in stacks.values())
-    print(f"{archive.location}: {len(stacks)} stack(s), {images} image(s)")
-    print(f"last sweep: {f'ended {sweep.ended:%Y-%m-%d %H:%M} UTC' if sweep else 'none has ended'}")
-    counts: defaultdict[str, Counter[State]] = defaultdict(Counter)
-    for summary in stacks.values():
-        for step, states in summary.steps.items():
-            counts[step].update(states)
-    if counts:
-        print_table(("step", *STATES), ((s, *(counts[s][each] for each in STATES)) for s in counts))
-    for name, summary in stacks.items():
-        if summary.unreadable or not summary.stamp:
-            print(
-                f"unfinished {name}: {summary.unreadable or 'a run is under way or was cut short'}"
-            )
-        elif summary.outdated_tables:
-            print(f"stale {name}: {', '.join(summary.outdated_tables)}")
-        _print_failures(summary.failures)
-    for name, count in sweep.waiting.items() if sweep else ():
-        print(f"waiting {name}: {count} scan(s) may still be being copied")
-    for name, problem in sweep.problems.items() if sweep else ():
-        print(f"failed {name}: {problem}")
+        print_stack(status_of(opened))
 
 
 def verify(

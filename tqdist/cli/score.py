@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from tqdist.cli.reading import Store
+from tqdist.cli.reading import Overwrite, Store
 from tqdist.cli.train import Classes
 from tqdist.errors import RequestError
 
@@ -40,14 +40,16 @@ def score(
     output: Annotated[
         Path | None, Option("--output", "-o", help="A csv, tsv, xlsx, parquet or json file.")
     ] = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Match a step's objects to raters' points, one to one, and print the agreement as CSV."""
     from tqdist.report import score as scoring
-    from tqdist.report.export import write_table
+    from tqdist.report.export import check_outputs, write_table
     from tqdist.store.stack import open_stack
 
     if any(path and path.resolve() in map(Path.resolve, points) for path in (output, plot)):
         raise RequestError("That would overwrite the points. Give the output another name.")
+    check_outputs(output, plot=plot, overwrite=overwrite)
     stack = open_stack(store)
     found, usual_px = scoring.detections(stack, step, marker)
     shapes = {name: (stack[name].info.shape.y, stack[name].info.shape.x) for name in found}
@@ -64,11 +66,12 @@ def _raters(
     places: list[Path], shapes: dict[str, tuple[int, int]], classes: list[str]
 ) -> "dict[str, Points]":
     from tqdist.annotations import read_points
+    from tqdist.store.display import some_of
 
     raters: dict[str, Points] = {}
     for place in places:
         for name, marks in read_points(place, shapes, classes).items():
             raters[f"{name} ({place})" if name in raters else name] = marks
             if unmarked := [image for image in shapes if image not in marks]:
-                logger.warning("Left out for %s, who marks none of: %s", name, ", ".join(unmarked))
+                logger.warning("Left out for %s, who marks none of: %s", name, some_of(unmarked))
     return raters

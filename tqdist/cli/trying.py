@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from tqdist.cli.reading import Overwrite
 from tqdist.cli.running import ChannelNames, ChannelsFrom, PixelSize, options_from
 from tqdist.errors import RequestError
 
@@ -42,12 +43,12 @@ def try_(
     pixel_size_um: PixelSize = None,
     channel_names: ChannelNames = None,
     channels_from: ChannelsFrom = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Compare settings on a few tissue crops. Counts go to stdout, and no store is touched."""
     options = options_from(locals())
-    from tqdist.location import Location
     from tqdist.report.export import write_table
-    from tqdist.report.html import require_writable
+    from tqdist.report.html import page_file
     from tqdist.report.trial import TrialReport
     from tqdist.runner.trying.crops import tissue_windows, window_at
     from tqdist.runner.trying.trial import Trial, open_image, parse_varied, variants_of
@@ -55,8 +56,7 @@ def try_(
 
     variants = variants_of(recipe, parse_settings(settings or []), parse_varied(varied or []))
     image = open_image(scan, name, options)
-    file = Location.of(output or f"{image.info.name}.try.html")
-    require_writable(file, is_asked_for=bool(output))
+    file = page_file(output, f"{image.info.name}.try.html", overwrite=overwrite)
     chosen = [window_at(image, *point, side_px) for point in _points(places or [])]
     report = TrialReport(Trial(image, chosen or tissue_windows(image, crops, side_px), variants))
     report.run()

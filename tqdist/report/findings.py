@@ -69,7 +69,9 @@ class Finding:
     @cached_property
     def table(self) -> pd.DataFrame:
         """The stack's table; an empty one if it is out of date."""
-        return self.stack.table(self.name) if self.has_table else pd.DataFrame(columns=["image"])
+        if not self.has_table:
+            return pd.DataFrame(columns=["image"])
+        return self.stack.stored_table(self.name)
 
     @cached_property
     def with_objects(self) -> list[str]:

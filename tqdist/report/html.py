@@ -17,7 +17,7 @@ from markupsafe import Markup
 from tqdist import __version__
 from tqdist.errors import RequestError
 from tqdist.location import Local, Location
-from tqdist.report.export import format_of
+from tqdist.report.export.files import format_of, require_new
 from tqdist.report.pictures.colours import Look
 from tqdist.report.pictures.view import ScaleBar
 
@@ -106,12 +106,21 @@ def page(template: str, **values: object) -> bytes:
     return html.encode(errors="replace")  # A file's name need not be valid Unicode.
 
 
-def require_writable(file: Location, *, is_asked_for: bool) -> None:
-    """Refuse a page with no folder, and an unasked one in place of a file that is not ours."""
+def page_file(asked: str | None, usual: str | Location, *, overwrite: bool = False) -> Location:
+    """Return where a page goes, or raise RequestError if that would replace a file unasked.
+
+    Under its `usual` name, a page takes the place of an earlier one of ours.
+    """
+    file = Location.of(usual if asked is None else asked)
     if isinstance(file, Local):
         format_of(file.path, (".html", ".htm"))
-    if not is_asked_for and file.stat() and _SIGNATURE not in file.read()[:1000]:
-        raise RequestError(f"{file} was not written by tqdist, and is left alone.")
+        require_new(file.path, overwrite=True)
+    if not overwrite and file.stat():
+        if asked:
+            raise RequestError(f"{file} exists. Give a new name, or --overwrite.")
+        if _SIGNATURE not in file.read()[:1000]:
+            raise RequestError(f"{file} was not written by tqdist, and is left alone.")
+    return file
 
 
 def counted(count: int, noun: str) -> str:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, cast
 from tqdist.errors import RequestError, suggest
 from tqdist.report import paper_charts
 from tqdist.report.charts import measure_charts
-from tqdist.report.export import format_of
+from tqdist.report.export.files import PLOT_SUFFIXES, drafted, format_of, on_disk
 from tqdist.report.findings import Finding, findings_of, source_of, spread
 from tqdist.report.focus import focus_curve, focus_map
 from tqdist.store.records import IMAGE
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 MOST_K_CURVES = 12
 
 _OF_TABLES = {"fish": paper_charts.copy_number_charts, "distances": paper_charts.distance_charts}
-_SUFFIXES = (".png", ".svg", ".pdf")
 
 
 def figures_of(finding: Finding, title: str) -> Iterator["Figure"]:
@@ -73,4 +72,6 @@ def plot_step(stack: Stack, step: str, image: str | None = None) -> "Figure":
 
 def save_figure(figure: "Figure", path: Path) -> None:
     """Write a figure in the format that the path's suffix names."""
-    figure.savefig(path, format=format_of(path, _SUFFIXES)[1:], dpi=150)
+    suffix = format_of(file := on_disk(path), PLOT_SUFFIXES)
+    with drafted(file) as draft:
+        figure.savefig(draft, format=suffix[1:], dpi=150)

@@ -28,7 +28,7 @@ def detections(stack: Stack, step: str, marker: str | None = None) -> tuple[Poin
     table = stack.objects(step)
     if not {"y_px", "x_px"} <= set(table):
         raise RequestError(f"{step} has no objects with positions. Name a step that finds some.")
-    table = _of_one_marker(table, stack.table(step.partition(".")[0]), marker)
+    table = _of_one_marker(table, stack.stored_table(step.partition(".")[0]), marker)
     images = stack.catalog.summarised(step.partition(".")[0])
     found = {name: np.empty((0, 2)) for name in images} | {
         str(name): rows[["y_px", "x_px"]].to_numpy(float) for name, rows in table.groupby("image")

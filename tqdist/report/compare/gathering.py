@@ -1,24 +1,26 @@
 """One step's current results in several stores, and whether they were made alike."""
 
 import json
+import logging
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from tqdist.errors import NotFoundError, RequestError, suggest
-from tqdist.location import Location, expand_home
+from tqdist.location import expand_home
 from tqdist.steps.shared.grouping import group_name
-from tqdist.store.archive import Archive, open_archive
-from tqdist.store.layout import is_store
+from tqdist.store.archive import Archive, open_stack_or_archive
 from tqdist.store.provenance import lineage
 from tqdist.store.records import ResultRecord
-from tqdist.store.stack import Stack, open_stack
+from tqdist.store.stack import Stack
 
 StoreLike = str | os.PathLike[str] | Stack | Archive
 
 DRAWINGS = {"regions": "file", "foci": "outline"}
 """Parameters that say where each image's own outlines are. They are data, and may differ."""
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -39,10 +41,10 @@ def open_stacks(stores: StoreLike | Sequence[StoreLike], step: str) -> dict[str,
     named: dict[str, tuple[str, Stack]] = {}
     for opened in map(_opened, several):
         if isinstance(opened, Stack):
-            opened.table(step, columns="image")
+            opened.stored_table(step)  # This says why, if the table is unknown or out of date.
             inside = {opened.location.name.removesuffix(".zarr"): opened}
         elif step in opened.table_names:
-            inside = dict(opened)
+            inside = dict(_readable(opened))
         else:
             tables = suggest(step, opened.table_names)
             raise NotFoundError(f"{opened.location} has no table {step!r}. {tables}")
@@ -57,16 +59,22 @@ def open_stacks(stores: StoreLike | Sequence[StoreLike], step: str) -> dict[str,
 
 
 def _opened(store: StoreLike) -> Stack | Archive:
-    if isinstance(store, Stack | Archive):
-        return store
-    return open_stack(store) if is_store(Location.of(store)) else open_archive(store)
+    return store if isinstance(store, Stack | Archive) else open_stack_or_archive(store)
+
+
+def _readable(archive: Archive) -> Iterator[tuple[str, Stack]]:
+    for name, summary in archive.index.stacks.items():
+        if summary.unreadable:
+            logger.warning("Left out %s: %s", name, summary.unreadable)
+        else:
+            yield name, archive[name]
 
 
 def images_in(name: str, stack: Stack, step: str) -> Iterator[Found]:
     """Yield every image of a stack, and every scan that failed to become one."""
     record = stack.catalog.tables.get(step)
     is_current = record is not None and stack.catalog.is_current(step)
-    rows = set(stack.table(step, columns="image")["image"]) if is_current else set()
+    rows = set(stack.stored_table(step)["image"]) if is_current else set()
     measured = set(stack.catalog.summarised(step)) if is_current else set()
     for image, stored in stack.items():
         sample = group_name(record.parameters.get("group_by"), image) if record else ""

@@ -9,17 +9,32 @@ import pandas as pd
 from tqdist.errors import InputError, RequestError, suggest
 from tqdist.location import expand_home
 from tqdist.report.compare.design import Design
+from tqdist.report.export.pieces import with_named_index
 from tqdist.sheets import Sheet, read_sheet
 
 IMAGE_HEADINGS = ("image", "image name", "scan", "file", "file name", "slide", "section")
 STACK_HEADINGS = ("stack", "store", "folder")
 SUBJECT_HEADINGS = tuple(
     f"{word}{ending}"
-    for word in ("subject", "patient", "donor", "animal", "mouse", "rat", "case")
-    for ending in ("", " id")
+    for word in ("subject", "patient", "donor", "animal", "mouse", "rat", "case", "participant")
+    for ending in (
+        "",
+        " id",
+        "-id",
+        " no",
+        " no.",
+        " nr",
+        " nr.",
+        " number",
+        " #",
+        " name",
+        " code",
+    )
 )
 NAME_HEADINGS = ("sample", "sample id", "sample name", "name", "id")
 """These may name images, stacks or subjects: whichever the sheet has no other column for."""
+REPLICATE_WORDS = {"section", "slide", "field", "replicate", "rep", "scan", "file", "sample", "id"}
+"""A column with one of these in its heading is expected to differ between a subject's images."""
 GROUP_HEADINGS = ("group", "condition", "genotype", "treatment", "cohort")
 
 
@@ -39,7 +54,7 @@ class Samples:
     def read(cls, groups: str | os.PathLike[str] | pd.DataFrame, design: Design) -> "Samples":
         """Read a sheet, or raise an error that says which column it lacks."""
         if isinstance(groups, pd.DataFrame):
-            sheet = Sheet.from_frame(groups)
+            sheet = Sheet.from_frame(with_named_index(groups))
         else:
             usual = (*IMAGE_HEADINGS, *STACK_HEADINGS, *SUBJECT_HEADINGS, *NAME_HEADINGS)
             expect = (*usual, *GROUP_HEADINGS)
@@ -57,6 +72,11 @@ class Samples:
         within = tuple(map(sheet.require, design.within))
         others = [each for each in sheet.columns if each not in (name, stack, subject, *within)]
         return cls(sheet, name, stack, subject, _group(sheet, design, others), within)
+
+    @property
+    def is_subject_guessed(self) -> bool:
+        """Whether the subjects are in a column such as `sample`, which may mean something else."""
+        return self.subject is not None and self.subject == self.sheet.find(*NAME_HEADINGS)
 
     def words(self, heading: str | None) -> list[str]:
         """Return a column's text; empty where the cell is, or if there is no such column."""

@@ -1,6 +1,6 @@
 """The step's rows joined to the sheet's subjects and groups."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
@@ -10,7 +10,9 @@ from tqdist.report.compare.design import Design
 from tqdist.report.compare.gathering import Found, differences, images_in
 from tqdist.report.compare.matching import Unmatched, match
 from tqdist.report.compare.pooling import keys_of
-from tqdist.report.compare.samples import Samples
+from tqdist.report.compare.samples import REPLICATE_WORDS, Samples
+from tqdist.sheets.sheet import words
+from tqdist.store.display import some_of
 from tqdist.store.rows import Part, Rows
 from tqdist.store.stack import Stack
 
@@ -53,8 +55,30 @@ def join(stacks: dict[str, Stack], step: str, samples: Samples, design: Design) 
         raise InputError(f"No row of {samples.sheet.name} matches an image with a result.{listed}")
     members = _members(samples, described, used)
     table = _rows(stacks, step, members, design.where)
-    notes = [*_mixing(stacks, list(used), step, design), *_doubts(samples, members)]
+    inside = _pooled_with(used, images)
+    notes = [*_mixing(stacks, list(used), step, design), *_doubts(samples, members, design)]
+    notes += _included(inside, table)
+    unmatched = [each for each in unmatched if each.name not in inside]
     return Study(samples, members, table, keys_of(table), unmatched, notes)
+
+
+def _pooled_with(used: Collection[Found], images: Sequence[Found]) -> list[str]:
+    """Return the images that the sheet leaves out, but that are part of a sample which it has."""
+    samples = {(each.stack, each.row) for each in used}
+    inside = (each for each in images if each not in used and (each.stack, each.row) in samples)
+    return [f"{each.stack}/{each.image}" for each in inside]
+
+
+def _included(pooled: list[str], table: pd.DataFrame) -> Iterator[str]:
+    """Say what counts in the values although a user may think that it does not, or should not."""
+    if pooled:
+        yield (
+            "These have no group in the sheet, but count, since `group_by` pooled them with images "
+            f"that do: {some_of(pooled)}. To choose images in the sheet, run without `group_by`."
+        )
+    if {"clear", "probe"} <= {*table} and len(unclear := table[table["clear"].eq(False)]):
+        names = some_of(unclear["image"] + " " + unclear["probe"])
+        yield f"These have no clear spots, and count: {names}. To omit them, give --where clear."
 
 
 def _described(samples: Samples) -> pd.DataFrame:
@@ -117,19 +141,24 @@ def _mixing(
     return [f"Results that were not made alike are compared: {line}." for line in lines]
 
 
-def _doubts(samples: Samples, members: pd.DataFrame) -> Iterator[str]:
+def _doubts(samples: Samples, members: pd.DataFrame, design: Design) -> Iterator[str]:
     """Say where the sheet may count one subject twice, or pool two things as one."""
     if not samples.subject:
         yield (
             "The sheet has no column `subject`, so each row counts as one. "
             "Add it if several rows are of one animal or patient."
         )
+    elif samples.is_subject_guessed and not design.subject:
+        yield (
+            f"Each {samples.subject} counts as a subject. If several are of one animal or patient, "
+            "give --subject the column that says so."
+        )
     parts = (samples.name, samples.stack, samples.subject, samples.group, *samples.within)
     units = [members[name] for name in ("subject", "group", *samples.within)]
     for heading in samples.sheet.columns:
-        if heading not in parts and not samples.sheet.has_numbers(heading):
-            words = members["row"].map(pd.Series(samples.levels(heading))).replace("", None)
-            if (words.groupby(units).nunique() > 1).any():
+        if heading not in parts and REPLICATE_WORDS.isdisjoint(words(heading)):
+            levels = members["row"].map(pd.Series(samples.levels(heading))).replace("", None)
+            if (levels.groupby(units).nunique() > 1).any():
                 yield (
                     f"A subject's images are pooled although their {heading} differs. "
                     f"To test them apart, give --within {heading!r}."

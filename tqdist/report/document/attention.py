@@ -118,7 +118,7 @@ def step_notices(finding: Finding) -> Iterator[Notice]:
         return
     for name, count in list(finding.stack.catalog.tables[finding.name].tables.items())[1:]:
         if count:
-            rows = finding.stack.table(name)
+            rows = finding.stack.stored_table(name)
             scans = rows["scan"].map(lambda url: url.rpartition("/")[2])
             yield worklist_notice(name, rows.assign(scan=scans), count)
     rows = finding.table

@@ -106,7 +106,9 @@ class CloseUps:
         named = {**result.parameters, **{k: v for k, v in result.fitted.items() if k == "channels"}}
         look = Look.for_step(before.info, named)
         look = Look.for_marker(before.info, place.only) if place.only else look
-        look = self._fitted(look, image, source, before, view)
+        if not self._has_own_contrast(look, objects):
+            look = self._fitted(look, image, source, before)
+        look = look.fitted(planes_in(before, look, view))
         first = self._picture(
             image, before, look, view, f"{place.only}, " * bool(place.only) + place.note
         )
@@ -121,7 +123,8 @@ class CloseUps:
         yield replace(first, note="before" + ", middle plane" * (before.info.shape.z > 1))
         after = image.derived(self.finding.name)
         if after.info.channels != before.info.channels or after.info.dtype != before.info.dtype:
-            look = self._fitted(Look.of(after.info), image, self.finding.name, after, view)
+            look = self._fitted(Look.of(after.info), image, self.finding.name, after)
+            look = look.fitted(planes_in(after, look, view))
         yield self._picture(image, after, look, view, "after")
 
     def _finest(self, image: StoredImage, stored: Image, source: str, *, is_pair: bool) -> Image:
@@ -136,17 +139,20 @@ class CloseUps:
         self._notes.add(f"The store keeps an overview{why}, so some crops are reduced.")
         return stored
 
-    def _fitted(
-        self, look: Look, image: StoredImage, source: str, shown: Image, view: View
-    ) -> Look:
+    def _has_own_contrast(self, look: Look, objects: pd.DataFrame | None) -> bool:
+        """Return whether a crop is sure to hold signal. The slide's brightest would hide it."""
+        is_on_objects = self.finding.has_sized_objects and objects is not None and len(objects) > 0
+        return is_on_objects and len(look.channels) == 1
+
+    def _fitted(self, look: Look, image: StoredImage, source: str, shown: Image) -> Look:
         """Take the whole image's contrast too, or an empty crop would show its noise as signal."""
         whole = View.whole(info_of(image, source), image.record.levels, 1)
-        self._looks.append(look)
-        return look.fitted(planes_in(shown, look, whole)).fitted(planes_in(shown, look, view))
+        return look.fitted(planes_in(shown, look, whole))
 
     def _picture(
         self, image: StoredImage, shown: Image, look: Look, view: View, note: str
     ) -> Picture:
+        self._looks.append(look)
         photo = photo_url(look.painted(planes_in(shown, look, view)), 88)
         note += f", reduced {2**view.level} times" * (view.level > 0)
         bar = view.scale_bar(shown.info)

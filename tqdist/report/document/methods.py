@@ -15,6 +15,7 @@ from tqdist.report.findings import Finding
 from tqdist.report.html import counted, piece, shown
 from tqdist.steps import Step
 from tqdist.steps.registry import step_class
+from tqdist.store.display import some_of
 from tqdist.store.stack import Stack
 
 MOST_FITTED, MOST_FILES = 30, 6
@@ -78,9 +79,8 @@ class Method:
     def files(self) -> str:
         """The models and annotations that it read, with the start of their SHA-256."""
         read = (item for each in self.finding.results.values() for item in each.files.items())
-        names = list(dict.fromkeys(f"{PurePath(path).name} ({sha[:12]})" for path, sha in read))
-        more = len(names) - MOST_FILES
-        return ", ".join(names[:MOST_FILES]) + f" and {more:,} more" * (more > 0)
+        names = dict.fromkeys(f"{PurePath(path).name} ({sha[:12]})" for path, sha in read)
+        return some_of(names, MOST_FILES)
 
 
 def render_methods(stack: Stack, methods: Sequence[Method]) -> Markup:

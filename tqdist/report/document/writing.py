@@ -1,11 +1,13 @@
 """Whole reports, which stay within a size whatever they describe."""
 
+from tqdist import __version__
 from tqdist.location import Location
 from tqdist.report.document import attention, overview
 from tqdist.report.document.chapter import Chapter
 from tqdist.report.document.drawing import Unread
 from tqdist.report.html import Allowance, page, table
 from tqdist.store.archive import Archive
+from tqdist.store.records import fingerprint
 from tqdist.store.stack import Stack
 
 MOST_BYTES = 20_000_000
@@ -21,7 +23,17 @@ def report_name(store: Location) -> str:
 def stack_page(stack: Stack, most_bytes: int = MOST_BYTES) -> bytes:
     """Return a stack's report: one HTML file that needs no network. It only reads the store."""
     chapter = Chapter.of(stack, _title(stack.location), Allowance(most_bytes))
-    return page("stack.html", title=chapter.name, location=stack.location, chapter=chapter)
+    where, stamp = stack.location, _stamp(stack)
+    return page("stack.html", title=chapter.name, location=where, chapter=chapter, stamp=stamp)
+
+
+def is_report_of(file: Location, stack: Stack) -> bool:
+    """Return whether a file already reports on a stack as it is now."""
+    return bool(file.stat()) and _stamp(stack).encode() in file.read()[:1000]
+
+
+def _stamp(stack: Stack) -> str:
+    return fingerprint([__version__, stack.location.url, stack.catalog.model_dump(mode="json")])
 
 
 def archive_page(archive: Archive, most_chapters: int = MOST_CHAPTERS) -> bytes:

@@ -31,6 +31,7 @@ class Loaded:
     """A pandas table as pieces."""
 
     def __init__(self, frame: pd.DataFrame) -> None:
+        frame = with_named_index(frame)
         columns = [_as_arrow(column) for _, column in frame.items()]
         self._table = pa.table(columns, names=[str(name) for name in frame])
         self.schema, self.count = self._table.schema, len(frame)
@@ -39,6 +40,11 @@ class Loaded:
         """Yield the rows in order."""
         starts = range(0, self.count, ROWS_PER_PIECE)
         return (self._table.slice(start, ROWS_PER_PIECE) for start in starts)
+
+
+def with_named_index(frame: pd.DataFrame) -> pd.DataFrame:
+    """Make columns of an index that has a name, such as the keys that `groupby` leaves there."""
+    return frame.reset_index([name for name in frame.index.names if name and name not in frame])
 
 
 def _as_arrow(column: pd.Series) -> pa.Array:

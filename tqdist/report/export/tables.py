@@ -10,35 +10,41 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tqdist.location import expand_home
+from tqdist.errors import RequestError
 from tqdist.report.export.annotated import write_h5ad
 from tqdist.report.export.fcs import write_fcs
-from tqdist.report.export.files import drafted, format_of, require_new
+from tqdist.report.export.files import PLOT_SUFFIXES, drafted, format_of, on_disk, require_new
 from tqdist.report.export.pieces import Loaded, Pieces
 from tqdist.report.export.spreadsheets import delimited, write_delimited, write_xlsx
 
 
-def write_table(table: pd.DataFrame | Pieces, path: str | os.PathLike[str] | None) -> None:
+def write_table(
+    table: pd.DataFrame | pd.Series | Pieces, path: str | os.PathLike[str] | None
+) -> None:
     """Write a table in the format that the path's suffix names; with no path, CSV on stdout.
 
     The suffixes are csv, tsv, xlsx, parquet, json, fcs and h5ad. What `stream` returns is
     written a piece at a time. A file that is there is replaced, once the new one is whole.
     """
-    rows = Loaded(table) if isinstance(table, pd.DataFrame) else table
+    rows = Loaded(pd.DataFrame(table)) if isinstance(table, pd.DataFrame | pd.Series) else table
     if path is None:
         sys.stdout.writelines(delimited(rows, ","))
         return
-    file = expand_home(path)
+    file = on_disk(path)
     write = _WRITERS[format_of(file, _WRITERS)]
     with drafted(file) as draft:
         write(rows, draft)
 
 
-def check_output(path: Path | None, *, overwrite: bool) -> None:
-    """Raise RequestError if a table cannot go here, before the work of making it."""
-    if path is not None:
-        format_of(expand_home(path), _WRITERS)
-        require_new(expand_home(path), overwrite=overwrite)
+def check_outputs(*tables: Path | None, plot: Path | None = None, overwrite: bool) -> None:
+    """Raise RequestError if a command's tables or its plot cannot go there, before any work."""
+    formats = [*((path, [*_WRITERS]) for path in tables), (plot, [*PLOT_SUFFIXES])]
+    files = [(on_disk(path), suffixes) for path, suffixes in formats if path]
+    for file, suffixes in files:
+        format_of(file, suffixes)
+        require_new(file, overwrite=overwrite)
+    if len({os.path.realpath(file) for file, _ in files}) < len(files):
+        raise RequestError("Two outputs would be one file. Give each a name of its own.")
 
 
 def _write_parquet(table: Pieces, path: Path) -> None:

@@ -8,8 +8,8 @@ from math import isnan
 from pathlib import Path
 
 from tqdist.errors import RequestError, suggest
-from tqdist.location import expand_home
-from tqdist.report.export.files import drafted, require_new
+from tqdist.location import typed_path
+from tqdist.report.export.files import drafted, on_disk, require_folder, require_new
 from tqdist.report.viewers.asap import write_xml
 from tqdist.report.viewers.layers import layers_of
 from tqdist.report.viewers.qupath import write_geojson
@@ -38,7 +38,7 @@ def export_image(
 
     `steps` names the results to take; by default, all. Without `pixels` no TIFF is written.
     """
-    viewer, folder = viewer.casefold(), expand_home(folder)
+    viewer, folder = viewer.casefold(), on_disk(folder)
     if viewer not in VIEWERS:
         raise RequestError(f"Cannot export for {viewer!r}. {suggest(viewer, VIEWERS)}")
     if folder.is_file():
@@ -53,7 +53,9 @@ def export_image(
         raise RequestError(f"{image.name} has nothing to export for {viewer}. Use `tqdist run`.")
     for path in files:
         require_new(path, overwrite=overwrite)
-    folder.mkdir(parents=True, exist_ok=True)
+    with typed_path(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+    require_folder(folder)
     for path, write in files.items():
         with drafted(path) as draft:
             write(draft)
