@@ -1,4 +1,4 @@
-"""An image leaves its stack when its pixels have gone from its scan, or are now in another."""
+"""An image leaves its stack only when its pixels are now in another."""
 
 import numpy as np
 import pytest
@@ -9,6 +9,9 @@ from tests.labs import Bright
 from tests.scans.building import noise
 from tqdist.location import Location
 from tqdist.runner import run
+from tqdist.runner.plan import make_plan
+from tqdist.runner.remarks import remarks
+from tqdist.runner.request import Options, make_request
 from tqdist.steps.unmix.simulation import Vectra
 from tqdist.store.arrays import StoredPlanes
 
@@ -27,67 +30,63 @@ def counts(stack, step="bright"):
     return dict(stack.table(step)[["image", "count"]].to_numpy())
 
 
-@pytest.fixture
-def scan(tmp_path, store):
-    write_scenes(path := tmp_path / "s.ome.tif", A=1, B=2, C=3)
-    tqdist.run(COUNT, path, store)
-    return path
-
-
 @pytest.mark.parametrize("rescan", [{"A": 4, "C": 6}, {"C": 6}, {"C": 6, "D": 7, "A": 4}])
-def test_a_rescan_keeps_each_scene_under_its_name_and_loses_the_rest(scan, store, rescan):
+def test_a_rescan_replaces_its_scenes_by_name_and_leaves_the_rest(tmp_path, store, rescan):
+    write_scenes(scan := tmp_path / "s.ome.tif", **(first := {"A": 1, "B": 2, "C": 3}))
+    tqdist.run(COUNT, scan, store)
     write_scenes(scan, **rescan)
-    stack = tqdist.run(COUNT, scan, store)
-    expected = {f"s_{name}": count for name, count in rescan.items()}
-    assert counts(stack) == expected
-    assert set(tqdist.open(store)) == {each.name for each in store.glob("s_*")} == set(expected)
+    ((_, remark),) = remarks(make_plan(make_request(None, scan, store, Options())))
+    assert "no longer in their scans" in remark
+    expected = {f"s_{name}": count for name, count in (first | rescan).items()}
+    assert counts(tqdist.run(COUNT, scan, store)) == expected
 
 
-def test_a_lost_scene_is_removed_from_s3_too(scan, s3):
-    tqdist.run(COUNT, scan, s3)
-    write_scenes(scan, C=6)
-    assert counts(tqdist.run(COUNT, scan, s3)) == {"s_C": 6}
-    assert sorted(Location.of(s3).list().folders) == [".tqdist", "s_C", "tables"]
+@pytest.fixture
+def channels(tmp_path):
+    (folder := tmp_path / "channels").mkdir()
+    for name in ("s_488.tif", "s_647.tif"):
+        tifffile.imwrite(folder / name, noise(8, 8))
+    return folder
 
 
-def test_a_rescan_that_cannot_be_converted_removes_nothing(scan, store, monkeypatch):
+def joined(channels, store):
+    return list(tqdist.convert(channels, store, channels_from="{image}_{channel}"))
+
+
+def test_a_joined_scan_that_cannot_be_converted_removes_nothing(channels, store, monkeypatch):
     def full(*_):
         raise OSError("the disk is full")
 
-    write_scenes(scan, A=4)
+    tqdist.convert(channels, store)
     monkeypatch.setattr(StoredPlanes, "write", full)
     with pytest.raises(tqdist.ScansFailedError, match="disk is full"):
-        tqdist.run(COUNT, scan, store)
-    assert counts(tqdist.open(store)) == {"s_A": 1, "s_B": 2, "s_C": 3}
+        joined(channels, store)
+    assert list(tqdist.open(store)) == ["s_488", "s_647"]
 
 
-def test_the_next_run_removes_what_an_interrupted_one_left(scan, store, monkeypatch):
-    write_scenes(scan, A=4)
+def test_the_next_run_removes_what_an_interrupted_one_left(channels, store, monkeypatch):
+    tqdist.convert(channels, store)
     with monkeypatch.context() as patch:
         patch.setattr(run, "_finish", None)
         with pytest.raises(TypeError, match="not callable"):
-            tqdist.run(COUNT, scan, store)
-    assert counts(tqdist.run(COUNT, scan, store)) == {"s_A": 4}
+            joined(channels, store)
+    assert joined(channels, store) == ["s"]
 
 
-def test_someone_elses_files_outlast_their_image(scan, store):
-    (notes := store / "s_B/labels/notes.txt").write_text("mine")
-    write_scenes(scan, A=4)
-    assert list(tqdist.run(COUNT, scan, store)) == ["s_A"]
+def test_someone_elses_files_outlast_their_image(channels, store):
+    tqdist.convert(channels, store)
+    (notes := store / "s_488/notes.txt").write_text("mine")
+    assert joined(channels, store) == ["s"]
     assert notes.read_text() == "mine"
-    assert not (store / "s_B/0").exists()
+    assert not (store / "s_488/0").exists()
 
 
-def test_a_tile_is_never_counted_beside_its_slide(tmp_path, store):
-    tiles = Vectra(field_px=(8, 8)).write_tiles(tmp_path / "a", "s", noise(1, 8, 16) | 1, ["DAPI"])
-    assert list(tqdist.convert(tiles[0], store)) == [tiles[0].stem]
-    assert counts(tqdist.run(COUNT, tmp_path / "a", store)) == {"s": 128}
+run(COUNT, tmp_path / "a", store)) == {"s": 128}
     with pytest.raises(tqdist.RequestError, match=r"is a tile of s .* Give its folder"):
         tqdist.convert(tiles[0], store)
 
 
-def test_channel_files_that_are_joined_later_stop_being_images(tmp_path, store):
-    for name in ("s_488.tif", "s_647.tif"):
-        tifffile.imwrite(tmp_path / name, noise(8, 8))
-    tqdist.convert(tmp_path, store)
-    assert list(tqdist.convert(tmp_path, store, channels_from="{image}_{channel}")) == ["s"]
+def test_channel_files_that_are_joined_later_stop_being_images_on_s3_too(channels, s3):
+    tqdist.convert(channels, s3)
+    assert joined(channels, s3) == ["s"]
+    assert sorted(Location.of(s3).list().folders) == [".tqdist", "s"]

@@ -28,7 +28,7 @@ class Arrival:
 
 @dataclass(frozen=True)
 class Superseded:
-    """A stored image that a rescan no longer has, or whose file is now a piece of a larger scan."""
+    """A stored image whose file is now a piece of a larger scan."""
 
     name: str
     by: Scan
@@ -63,7 +63,7 @@ def arrivals(
             yield from images
             kept = {each.record.info.name for each in images}
             pieces = (record for file in scan.pieces for record in by_url.get(file.url, ()))
-            for record in (*earlier[scan.url], *pieces) if images else ():
+            for record in pieces if images else ():
                 if record.info.name not in kept:
                     yield Superseded(record.info.name, scan)
 

@@ -27,6 +27,18 @@ def remarks(plan: Plan) -> Iterator[tuple[int, str]]:
             f"{len(left)} new scan(s), such as {left[0]}, give a pixel size that --pixel-size "
             "replaced in earlier ones. If it is wrong for them too, give --pixel-size again.",
         )
+    if lost := _lost_scenes(plan):
+        yield (
+            WARNING,
+            f"{len(lost)} image(s), such as {lost[0]}, are no longer in their scans, and are kept. "
+            "To take one out of the stack, delete its folder from the store.",
+        )
+
+
+def _lost_scenes(plan: Plan) -> list[str]:
+    opened = {job.name: job.wanted.scan.url for job in plan.jobs if job.scanned}
+    urls, stored = set(opened.values()), plan.catalog.images.items()
+    return [name for name, each in stored if each.scan.url in urls and name not in opened]
 
 
 def _is_resized(record: ImageRecord) -> bool:
