@@ -81,7 +81,10 @@ def test_someone_elses_files_outlast_their_image(channels, store):
     assert not (store / "s_488/0").exists()
 
 
-run(COUNT, tmp_path / "a", store)) == {"s": 128}
+def test_a_tile_is_never_counted_beside_its_slide(tmp_path, store):
+    tiles = Vectra(field_px=(8, 8)).write_tiles(tmp_path / "a", "s", noise(1, 8, 16) | 1, ["DAPI"])
+    assert list(tqdist.convert(tiles[0], store)) == [tiles[0].stem]
+    assert counts(tqdist.run(COUNT, tmp_path / "a", store)) == {"s": 128}
     with pytest.raises(tqdist.RequestError, match=r"is a tile of s .* Give its folder"):
         tqdist.convert(tiles[0], store)
 
