@@ -158,7 +158,9 @@ def test_zones_agree_with_testing_every_pixel(seed, chunk_px):
     inside = np.stack(
         [shapely.contains_xy(each, x + 0.5, y + 0.5) for each in outlines.values()], -1
     )
-    np.testing.assert_array_equal(areas.members[Tiles(chunk_px).load(areas.zones)], inside)
+    np.testing.assert_array_equal(
+        areas.members.toarray()[Tiles(chunk_px).load(areas.zones)], inside
+    )
     on_tissue = (inside & load(mask)[..., None]).sum(axis=(0, 1))
     np.testing.assert_array_equal(areas.counts(areas.zones_at(y.ravel(), x.ravel())), on_tissue)
     exact = shapely.area(list(outlines.values()))
@@ -168,7 +170,7 @@ def test_zones_agree_with_testing_every_pixel(seed, chunk_px):
 def test_neighbours_never_share_a_pixel_on_their_border():
     halves = {"a": [(0, 0), (50, 50), (0, 50)], "b": [(0, 0), (50, 50), (50, 0)]}
     areas = Areas.within({k: area(v) for k, v in halves.items()}, blank(50, 50).info, Tiles())
-    assert (areas.members[load(areas.zones)].sum(axis=-1) == 1).all()
+    assert (areas.members.toarray()[load(areas.zones)].sum(axis=-1) == 1).all()
 
 
 def test_a_later_step_gets_the_same_regions(kidney):

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import shapely
 from numpy.typing import ArrayLike
+from scipy.sparse import csc_array
 
 from tqdist.image import ImageInfo
 from tqdist.raster import Array, Enlarged
@@ -48,7 +50,7 @@ class Areas:
     """Each region's area: that of its polygons, less their share that is not on tissue."""
     zones: Runs
     """The zone of each pixel, tissue or not. Zone 0 is in no region."""
-    members: Array
+    members: csc_array
     """Whether each (zone, region) is a part of the region."""
     mask: Enlarged | None
 
@@ -64,7 +66,7 @@ class Areas:
                     outlines[name] = shapely.multipolygons(shapely.from_wkt(texts.to_numpy(object)))
                 return cls.within(outlines, info, tiles)
         shape = info.shape.y, info.shape.x
-        zones, members = Runs(np.array([0]), np.array([1]), shape), np.array([[False], [True]])
+        zones, members = Runs(np.array([0]), np.array([1]), shape), csc_array([[False], [True]])
         area_px = np.array([tissue_area_px(tiles, shape)], float)
         return cls([EVERYTHING], area_px, zones, members, tiles.mask)
 
@@ -81,7 +83,7 @@ class Areas:
     @property
     def zone_count(self) -> int:
         """How many zones there are, with zone 0."""
-        return len(self.members)
+        return int(self.members.shape[0])
 
     def zones_at(self, y_px: ArrayLike, x_px: ArrayLike) -> Array:
         """Return the zone of each point's nearest pixel; 0 off the tissue."""
@@ -106,14 +108,19 @@ class Areas:
         """Yield the row numbers of the points in each region, in order, given their zones."""
         order = np.argsort(zones, kind="stable")
         starts = zones[order].searchsorted(np.arange(self.zone_count + 1))
-        for has_zone in self.members.T:
-            yield np.sort(order[spanned(starts[:-1][has_zone], starts[1:][has_zone])])
+        for own in self._zones_by_region:
+            yield np.sort(order[spanned(starts[own], starts[own + 1])])
 
     def names_at(self, zones: Array) -> Array:
         """Return the smallest region that each of some zones is part of; empty for zone 0."""
-        smallest = np.where(self.members, self.area_px, np.inf).argmin(axis=1)
-        names = np.array(self.names, object)[smallest]
-        return np.asarray(np.where(self.members.any(axis=1), names, "")[zones])
+        names, by_region = np.full(self.zone_count, "", object), self._zones_by_region
+        for region in np.argsort(self.area_px, kind="stable")[::-1]:
+            names[by_region[region]] = self.names[region]
+        return np.asarray(names[zones])
+
+    @property
+    def _zones_by_region(self) -> list[Array]:
+        return np.split(self.members.indices, self.members.indptr[1:-1])
 
 
 def on_tissue_px(
@@ -127,7 +134,7 @@ def on_tissue_px(
     return area_px
 
 
-def _zones(regions: Sequence[Array], shape: tuple[int, int]) -> tuple[Runs, Array]:
+def _zones(regions: Sequence[Array], shape: tuple[int, int]) -> tuple[Runs, csc_array]:
     starts, covered = common_runs(regions)
     zones = np.zeros(len(starts), np.int64)
     regions_of: list[list[int]] = [[]]
@@ -136,7 +143,7 @@ def _zones(regions: Sequence[Array], shape: tuple[int, int]) -> tuple[Runs, Arra
         split, new = np.unique(zones[runs], return_inverse=True)
         zones[runs] = len(regions_of) + new
         regions_of += [[*regions_of[zone], region] for zone in split]
-    members = np.zeros((len(regions_of), len(regions)), bool)
-    for zone, each in enumerate(regions_of):
-        members[zone, each] = True
+    rows = np.arange(len(regions_of)).repeat(list(map(len, regions_of)))
+    places = rows, np.fromiter(chain.from_iterable(regions_of), np.int64)
+    members = csc_array((np.ones(len(rows), bool), places), (len(regions_of), len(regions)))
     return Runs(starts, zones, shape), members

@@ -84,5 +84,6 @@ def _unpack(starts: Array, values: Array, shape: tuple[int, int]) -> Array:
 
 def common_runs(outlines: Sequence[Array]) -> tuple[Array, list[Array]]:
     """Cut the image wherever any outline's runs do. Return the cuts, and each outline's pieces."""
-    starts = np.unique(np.concatenate([[0], *(runs.ravel() for runs in outlines)]))
+    cuts = np.sort(np.concatenate([[0], *(runs.ravel() for runs in outlines)]))
+    starts = cuts[np.diff(cuts, prepend=-1) > 0]  # np.unique hashes, which is many times slower.
     return starts, [spanned(*starts.searchsorted(runs.T)) for runs in outlines]
