@@ -1,0 +1,69 @@
+"""Stores that earlier versions wrote open whole. Plain Zarr and Parquet say what they hold."""
+
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import zarr
+
+import tqdist
+from tests.labs import tqdist_process
+from tests.released.write import RECIPE
+from tqdist.store.layout import FORMAT_VERSION
+
+KINDS = {step if isinstance(step, str) else next(iter(step)) for step in RECIPE}
+
+
+@pytest.fixture(scope="module", params=range(1, FORMAT_VERSION + 1))
+def copies(request, tmp_path_factory):
+    """A version's stores twice over: to open, and as they were written."""
+    folders = [tmp_path_factory.mktemp(name) for name in ("opened", "written")]
+    for folder in folders:
+        with tarfile.open(Path(__file__).with_name(f"format-{request.param}.tar.xz")) as file:
+            file.extractall(folder, filter="data")
+    return folders
+
+
+def members(folder):
+    return sorted(path for path in folder.iterdir() if path.is_dir())
+
+
+def assert_same_table(found, folder):
+    written = pd.read_parquet(folder / "table.parquet")
+    pd.testing.assert_frame_equal(found[written.columns], written, check_dtype=False)
+
+
+def assert_same_levels(read, group):
+    levels = [path for path in members(group) if path.name.isdigit()]
+    assert levels
+    for path in levels:
+        np.testing.assert_array_equal(read(level=int(path.name)), zarr.open_array(path))
+
+
+@pytest.mark.parametrize("name", ["full.zarr", "overview.zarr"])
+def test_every_pixel_label_and_table_is_read_as_it_was_written(copies, name):
+    stack, written = tqdist.open(copies[0] / name), copies[1] / name
+    image = stack["biopsy"]
+    assert [failure.scan.name for failure in stack.failures] == ["cut.tif"]
+    assert set(image.results) == (KINDS if name == "full.zarr" else {"project", "tissue", "focus"})
+    assert_same_levels(image.pixels, written / "biopsy")
+    for path in members(written / "biopsy/derived"):
+        assert_same_levels(image.derived(path.name).pixels, path)
+    for path in members(written / "biopsy/labels"):
+        assert_same_levels(lambda level, step=path.name: image.labels(step, level=level), path)
+    for path in members(written / "biopsy/tables"):
+        assert_same_table(image.objects(path.name), path)
+    for path in members(written / "tables"):
+        assert_same_table(stack.table(path.name), path)
+
+
+def test_it_is_whole_can_be_reported_on_and_takes_new_results(copies, tmp_path):
+    store = copies[0] / "full.zarr"
+    assert tqdist_process("verify", store).returncode == 0
+    assert tqdist_process("report", store, "-o", tmp_path / "a.html").returncode == 0
+    assert "could not be shown" not in (tmp_path / "a.html").read_text("utf-8")
+    recipe = ["project", {"objects": {"name": "lit", "channel": "DAPI", "threshold": 30}}]
+    area_px = tqdist.run(recipe, None, store).objects("lit")["area_px"].sum()
+    assert area_px == (zarr.open_array(copies[1] / "full.zarr/biopsy/0")[0, 0] > 30).sum()
