@@ -1,6 +1,6 @@
 """Accuracy and speed of the `cells` detectors, on real slides and on fresh simulation.
 
-python benchmarks/cells_accuracy.py [real] [tuned] [simulated] [speed]
+python benchmarks/cells_accuracy.py [real] [tuned] [simulated] [absent] [speed]
 
 `tuned` runs `tqdist train cells` on the training part of the real lymphocytes, and needs PyTorch.
 """
@@ -144,6 +144,18 @@ def simulated() -> Iterator[str]:
                 yield row(f"Simulated {light}, variety {variety:g}", kind, scores)
 
 
+def absent() -> None:
+    """Print the false cells in channels that hold only debris, diffuse stain and bleed-through."""
+    markers, shares = [*MARKERS.values()], []
+    for seed in SEEDS:
+        slide = simulate_multiplex((512, 512), markers=markers, absent=markers, seed=seed)
+        totals = Cells().measure(of_slide(slide), {}, Tiles()).totals
+        shares.append([total["count"] / len(slide.truth) for total in totals])
+    print("\n| model | false cells per nucleus, median | worst |\n|---|---|---|")
+    for kind, each in zip(MARKERS, np.transpose(shares), strict=True):
+        print(f"| {kind} | {np.median(each):.1%} | {each.max():.1%} |")
+
+
 def speed() -> None:
     """Print the whole step's speed on one tile of tissue, without reading or writing files."""
     print("\n| image | markers | megapixels per CPU s | CPU minutes per gigapixel |")
@@ -163,14 +175,15 @@ def speed() -> None:
 
 def main() -> None:
     """Print the tables of the parts that are named, or of all."""
-    parts = sys.argv[1:] or ["real", "tuned", "simulated", "speed"]
+    parts = sys.argv[1:] or ["real", "tuned", "simulated", "absent", "speed"]
     print("| data | method | images | cells | precision | recall | F1 | 95% interval |")
     print("|---" * 8 + "|")
     for part in (real, tuned, simulated):
         for line in part() if part.__name__ in parts else ():
             print(line, flush=True)
-    if "speed" in parts:
-        speed()
+    for table in (absent, speed):
+        if table.__name__ in parts:
+            table()
 
 
 if __name__ == "__main__":

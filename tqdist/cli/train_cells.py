@@ -13,6 +13,7 @@ from tqdist.errors import InputError, RequestError
 if TYPE_CHECKING:
     from tqdist.image import ChannelRef, ImageInfo
     from tqdist.steps.cells import Cells
+    from tqdist.steps.cells.markers import Kind
     from tqdist.steps.networks import Card
 
 logger = logging.getLogger(__name__)
@@ -53,26 +54,35 @@ def train_cells(
     """Fine-tune a cell detector on marked images, and print its accuracy on those left out."""
     options = options_from(locals())
     require_free(output, overwrite=overwrite)
-    from tqdist.steps.networks import require_training
+    from tqdist.steps.networks import Zoom, require_training
 
     require_training()
     from tqdist.runner.training import marked_images, training_tiles
-    from tqdist.steps.cells.detector import WITHIN_UM, open_model, shipped_model, zoom_for
+    from tqdist.steps.cells import detector
     from tqdist.steps.cells.examples import Example
     from tqdist.steps.cells.training import fine_tune
 
-    network = open_model(start) if start else None
-    kind = kind or next((each for each in WITHIN_UM if network and each == network.card.kind), None)
-    marked = marked_images(scans, points, classes or (), options)
+    kind = kind or (_kind_of(start) if start else None)
+    marked, examples = marked_images(scans, points, classes or (), options), []
     searches = [_search(image.info, marker, kind, nuclear_channel) for image, _ in marked]
     kind = searches[0].sought(marked[0][0].info)[0].kind
-    network, examples = network or open_model(shipped_model(kind)), []
+    network = detector.open_model(start or detector.shipped_model(kind))
     for search, (image, marks) in zip(searches, marked, strict=True):
-        zoom = zoom_for(network, image.info.require_pixel_size_um("cells"), image.info.name)
+        size_um = image.info.require_pixel_size_um("cells")
+        zoom = detector.zoom_for(network, size_um, image.info.name)
         examples.append(Example.of(search.views(image, training_tiles(options)), marks, zoom))
+    threshold = detector.usual_threshold(network, h_dab=searches[0].nuclear_channel is None)
     output.parent.mkdir(parents=True, exist_ok=True)
-    card = fine_tune(network, kind, examples, output, steps=steps, seed=seed)
-    _report(card, WITHIN_UM[kind], output)
+    untrained = detector.Detector(network, Zoom(), threshold)
+    card = fine_tune(untrained, kind, examples, output, steps=steps, seed=seed)
+    _report(card, detector.WITHIN_UM[kind], output)
+
+
+def _kind_of(model: Path) -> "Kind | None":
+    from tqdist.steps.cells.detector import WITHIN_UM, open_model
+
+    stated = open_model(model).card.kind
+    return next((kind for kind in WITHIN_UM if kind == stated), None)
 
 
 def _search(

@@ -82,7 +82,8 @@ def test_chunking_changes_nothing(slide, chunk_px):
 
 def test_the_brightfield_step_shows_what_the_detector_sees(slide, result):
     rgb = load(measure(Brightfield(channel="CD8"), fluorescent(slide.pixels)).derived)
-    found = measure(Cells(markers="CD8"), in_colour(rgb)).objects[PLACE].to_numpy()
+    step = Cells(markers="CD8", threshold=result.fitted["thresholds"]["CD8"])
+    found = measure(step, in_colour(rgb)).objects[PLACE].to_numpy()
     expected = result.objects.loc[result.objects["marker"] == "CD8", PLACE].to_numpy()
     assert sorted(found.tolist()) == sorted(expected.tolist())
 

@@ -19,6 +19,8 @@ from tqdist.tiles import Tile, Tiles
 MODELS = Path(__file__).parent / "models"
 WITHIN_UM: dict[Kind, float] = {"lymphocyte": 4, "nuclear": 4, "macrophage": 10.5}
 """How near a marked point a detection must be: the paper's 4 µm, or half of its 21 µm box."""
+H_DAB_LYMPHOCYTE_THRESHOLD = 0.5
+"""People who mark real IHC pass over faint cells. Chosen on the benchmark's training patches."""
 _ZOOMS = (1 / 25, 3.5)
 
 
@@ -41,6 +43,12 @@ def open_model(path: Path) -> Network:
     if network.card.pixel_size_um is None:
         raise InputError(f"The model {path} must state `pixel_size_um` in its metadata.")
     return network
+
+
+def usual_threshold(network: Network, *, h_dab: bool) -> float:
+    """Return a model's threshold for real H-DAB, or for a rendering of fluorescence."""
+    stricter = h_dab and network.path == shipped_model("lymphocyte")
+    return H_DAB_LYMPHOCYTE_THRESHOLD if stricter else network.card.threshold
 
 
 def zoom_for(network: Network, pixel_size_um: float, image_name: str) -> Zoom:

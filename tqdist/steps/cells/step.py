@@ -126,7 +126,9 @@ class Cells(Step):
             detector.Detector(
                 network,
                 detector.zoom_for(network, size_um, info.name),
-                each.settings.threshold or self.threshold or network.card.threshold,
+                each.settings.threshold
+                or self.threshold
+                or detector.usual_threshold(network, h_dab=each.channel is None),
             )
             for each, network in zip(sought, map(networks.__getitem__, paths), strict=True)
         ]

@@ -11,7 +11,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from tqdist.errors import InputError
 from tqdist.raster import Window
-from tqdist.steps.cells.detector import WITHIN_UM, open_model
+from tqdist.steps.cells.detector import WITHIN_UM, Detector, open_model
 from tqdist.steps.cells.examples import Crops, Example
 from tqdist.steps.cells.markers import Kind
 from tqdist.steps.cells.thresholds import Trial, best_threshold, figures, score_at
@@ -27,7 +27,7 @@ logger = logging.getLogger(__name__)
 
 
 def fine_tune(
-    start: Network,
+    start: Detector,
     kind: Kind,
     examples: Sequence[Example],
     path: Path,
@@ -40,23 +40,24 @@ def fine_tune(
     Its threshold and figures come from cross-validation: each third of the examples is searched
     by a model that has learnt from the others. So no scarce point is spent on testing alone.
     """
+    network = start.network
     points = sum(len(each.centres) for each in examples)
     if points < LEAST_POINTS:
         raise InputError(f"There are {points} points. Mark at least {LEAST_POINTS} cells.")
-    assert start.card.pixel_size_um  # `open_model` insists on it.
-    folds, within_px = _folds(examples), WITHIN_UM[kind] / start.card.pixel_size_um
+    assert network.card.pixel_size_um  # `open_model` insists on it.
+    folds, within_px = _folds(examples), WITHIN_UM[kind] / network.card.pixel_size_um
     schedule = Schedule(steps, RATE, seed=seed)
-    card: dict[str, Any] = {"kind": kind, "pixel_size_um": start.card.pixel_size_um}
-    threshold, score = best_threshold(_held_out(start, folds, schedule, card), within_px)
-    untrained = [Trial.of(start, each) for fold in folds for each in fold]
-    before = figures(score_at(untrained, start.card.threshold, within_px))["f1"]
+    card: dict[str, Any] = {"kind": kind, "pixel_size_um": network.card.pixel_size_um}
+    threshold, score = best_threshold(_held_out(network, folds, schedule, card), within_px)
+    untrained = [Trial.of(network, each) for fold in folds for each in fold]
+    before = figures(score_at(untrained, start.threshold, within_px))["f1"]
     card |= {
         "threshold": threshold,
         "held_out": {**figures(score), "f1_before": before},
-        "origin": f"{start.path.name}, tuned on {points} points in {len(examples)} image(s).",
+        "origin": f"{network.path.name}, tuned on {points} points in {len(examples)} image(s).",
     }
     logger.info("Round %d of %d, on all the images.", FOLDS + 1, FOLDS + 1)
-    return _tuned(start, examples, schedule, path, card).card
+    return _tuned(network, examples, schedule, path, card).card
 
 
 def _held_out(
