@@ -1,10 +1,9 @@
 """Dask graphs over one window of an image, with the traps of `map_overlap` closed."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise, product
-from math import ceil
 from typing import Any
 from uuid import uuid4
 
@@ -14,40 +13,9 @@ from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 
 from tqdist.raster import Array, Enlarged, Raster, Window
+from tqdist.tiles.cuts import grid, lengths, round_up, snapped, tile_edges
 from tqdist.tiles.pyramid import Shrunk, shrink
-
-BLOCK_PX = 256
-
-
-@dataclass(frozen=True)
-class Tile:
-    """Where a kernel's arrays lie in the image."""
-
-    core: Window
-    """The pixels that this tile owns. Every pixel has exactly one owner."""
-    padded: Window
-    """The pixels that the arrays cover: the core and its halo, cut at the image's edge."""
-    _mask: Callable[[], Array] | None = None
-
-    def crop(self, array: Array) -> Array:
-        """Return the core of a (..., y, x) array that covers the padded window."""
-        return array[..., *self.core.within(self.padded)]
-
-    def blocks(self, halo_px: int) -> Iterator["Tile"]:
-        """Yield pieces of the core, with halos, that fit in a CPU's cache. They have no mask."""
-        times = ceil(max(1, 16 * halo_px / BLOCK_PX))  # Wide halos would outweigh small blocks.
-        for core in self.core.split(times * BLOCK_PX, 2 * times * BLOCK_PX):
-            yield Tile(core, core.grow(halo_px).clip(self.padded))
-
-    def inside(self) -> Array:
-        """Return which pixels of the padded window are tissue: all, if there is no mask."""
-        return self._mask() != 0 if self._mask else np.ones(self.padded.shape, bool)
-
-    def owned(self) -> Array:
-        """Return which pixels of the padded window are tissue and lie in the core."""
-        owned = np.zeros(self.padded.shape, bool)
-        self.crop(owned)[:] = self.crop(self.inside())
-        return owned
+from tqdist.tiles.tile import Tile
 
 
 @dataclass(frozen=True)
@@ -96,8 +64,8 @@ class Pass:
     ) -> tuple[tuple[int, ...], tuple[int, ...], list[Any], da.Array]:
         """Return the heights and widths of a window's tiles, their keys, and the graph."""
         outer = window.grow(self.halo_px).clip(self.bounds)
-        ys = _edges((outer.y0, window.y0, window.y1, outer.y1), self.chunk_px, self.halo_px)
-        xs = _edges((outer.x0, window.x0, window.x1, outer.x1), self.chunk_px, self.halo_px)
+        ys = tile_edges((outer.y0, window.y0, window.y1, outer.y1), self.chunk_px, self.halo_px)
+        xs = tile_edges((outer.x0, window.x0, window.x1, outer.x1), self.chunk_px, self.halo_px)
         tiles = np.empty((1, len(ys) - 1, len(xs) - 1), object)
         cores, direct = {}, [self._is_read_by_its_task(each) for each in self.inputs]
         shared = [each for each, own in zip(self.inputs, direct, strict=True) if not own]
@@ -168,11 +136,11 @@ def as_dask(raster: Raster, window: Window, chunk_px: int) -> da.Array:
         return _shrunk_as_dask(raster, window, chunk_px)
     # Whole tiles or strips of the source go to one task each, so that none is decoded twice.
     rows_px = max(1, chunk_px // max(1, min(raster.grain[1], window.shape[1]) // chunk_px))
-    ys = _snapped(_grid(window.y0, window.y1, rows_px), raster.grain[0])
-    xs = _snapped(_grid(window.x0, window.x1, chunk_px), raster.grain[1])
+    ys = snapped(grid(window.y0, window.y1, rows_px), raster.grain[0])
+    xs = snapped(grid(window.x0, window.x1, chunk_px), raster.grain[1])
     pieces = (Window(*y, *x) for y, x in product(pairwise(ys), pairwise(xs)))
     blocks = [(_read, _Opaque(raster.reader(piece))) for piece in pieces]
-    return _assemble(blocks, ((planes,), _lengths(ys), _lengths(xs)), raster.dtype)
+    return _assemble(blocks, ((planes,), lengths(ys), lengths(xs)), raster.dtype)
 
 
 def as_one_task(array: da.Array) -> Delayed:
@@ -182,8 +150,8 @@ def as_one_task(array: da.Array) -> Delayed:
 
 
 def _shrunk_as_dask(raster: Shrunk, window: Window, chunk_px: int) -> da.Array:
-    fine, side_px = raster.finer_window(window), _round_up(chunk_px, raster.factor)
-    ys, xs = _grid(fine.y0, fine.y1, side_px), _grid(fine.x0, fine.x1, side_px)
+    fine, side_px = raster.finer_window(window), round_up(chunk_px, raster.factor)
+    ys, xs = grid(fine.y0, fine.y1, side_px), grid(fine.x0, fine.x1, side_px)
     finer = _rechunk(as_dask(raster.finer, fine, chunk_px), ys, xs)
     sides = (tuple(-(-side // raster.factor) for side in axis) for axis in finer.chunks[1:])
     shrunk: da.Array = finer.map_blocks(
@@ -194,44 +162,9 @@ def _shrunk_as_dask(raster: Shrunk, window: Window, chunk_px: int) -> da.Array:
     return shrunk
 
 
-def _edges(stops: tuple[int, int, int, int], chunk_px: int, halo_px: int) -> list[int]:
-    """Cut one axis at the window and the chunk grid, leaving no block thinner than the halo.
-
-    `map_overlap` would otherwise rechunk by itself, and tiles would not lie where we think.
-    """
-    first, start, stop, last = stops
-    least = max(halo_px, 1)
-    edges = [first]
-    for edge in _grid(start, stop, chunk_px):
-        if edge - edges[-1] >= least and last - edge >= least:
-            edges.append(edge)
-    return [*edges, last]
-
-
-def _grid(start: int, stop: int, step: int) -> list[int]:
-    return [start, *range(start // step * step + step, stop, step), stop]
-
-
-def _snapped(edges: list[int], grain_px: int) -> list[int]:
-    """Move the inner edges back to a whole grain.
-
-    Dask works from the last tile to the first, so this way only slivers wait for a neighbour.
-    """
-    inner = (max(edge // grain_px * grain_px, edges[0]) for edge in edges[:-1])
-    return sorted({edges[0], *inner, edges[-1]})
-
-
-def _lengths(edges: Sequence[int]) -> tuple[int, ...]:
-    return tuple(stop - start for start, stop in pairwise(edges))
-
-
-def _round_up(length: int, unit: int) -> int:
-    return max(1, -(-length // unit)) * unit
-
-
 def _rechunk(array: da.Array, ys: Sequence[int], xs: Sequence[int]) -> da.Array:
     # The threshold keeps Dask from merging into huge chunks on the way.
-    chunks = (array.chunks[0], _lengths(ys), _lengths(xs))
+    chunks = (array.chunks[0], lengths(ys), lengths(xs))
     rechunked: da.Array = array.rechunk(chunks, threshold=2**30, method="tasks")
     return rechunked
 

@@ -10,8 +10,8 @@ import cv2
 import numpy as np
 
 from tqdist.raster import Array, Raster
-from tqdist.tiles.graph import Tile
 from tqdist.tiles.operations import Tiles
+from tqdist.tiles.tile import Tile
 
 BINS = 2**16
 _CACHED_VALUES = 2**16

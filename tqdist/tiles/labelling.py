@@ -11,9 +11,9 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from tqdist.raster import Array, Raster, Window
-from tqdist.tiles.graph import Tile
 from tqdist.tiles.operations import Tiles
 from tqdist.tiles.renumbering import Lookup, Renumbered, tile_around
+from tqdist.tiles.tile import Tile
 
 
 def label(

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from tqdist.raster import Array, Raster, Window
-from tqdist.tiles.graph import Tile
 from tqdist.tiles.moments import Groups, Statistic, Sums, columns_from, merge, pixel_sums
 from tqdist.tiles.operations import Tiles
+from tqdist.tiles.tile import Tile
 
 _BOX = {"y0_px": np.minimum, "y1_px": np.maximum, "x0_px": np.minimum, "x1_px": np.maximum}
 

@@ -7,14 +7,15 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
-import dask
 import numpy as np
+from dask.base import compute
 from numpy.typing import DTypeLike
 
 from tqdist.raster import Array, Enlarged, InMemory, Raster, Window
 from tqdist.tiles.batches import batches, is_one_tile, parcels
-from tqdist.tiles.graph import Mapped, Pass, Tile, as_one_task
+from tqdist.tiles.graph import Mapped, Pass, as_one_task
 from tqdist.tiles.pyramid import Shrunk
+from tqdist.tiles.tile import Tile
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -108,7 +109,7 @@ class Tiles:
         if self.distributed and (groups := parcels(work, self.threads)):
             for done, group in enumerate(groups, 1):
                 tasks = [as_one_task(work.values(window)) for window in group]
-                for values in dask.compute(*tasks, scheduler=self.scheduler):
+                for values in compute(*tasks, scheduler=self.scheduler):
                     yield from values.flat
                 report(done / len(groups))
             return

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tqdist.raster import Array, Raster, Window
-from tqdist.tiles.graph import Mapped, Tile
+from tqdist.tiles.graph import Mapped
 from tqdist.tiles.operations import Tiles
+from tqdist.tiles.tile import Tile
 
 _STRIP_ROWS = 16
 
