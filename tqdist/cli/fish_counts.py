@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from tqdist.errors import RequestError
+from tqdist.cli.reading import Overwrite
 
 POPULATION_HELP = (
     "Which nuclei were counted: avg (they span the section), max (cut through the middle), "
@@ -17,6 +17,10 @@ POPULATION_HELP = (
 def fish_counts(
     file: Annotated[Path, Argument(help="CSV, TSV or xlsx, with a column of counts per probe.")],
     radius_um: Annotated[float | None, Option(help="Radius of a whole nucleus.")] = None,
+    radii: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="A sheet of each sample's radius_um, with the --by columns."),
+    ] = None,
     thickness_um: Annotated[float | None, Option(help="Thickness of the section.")] = None,
     pixel_size: Annotated[
         float | None, Option(metavar="UM", help="Side of a pixel, if areas are in pixels.")
@@ -37,18 +41,19 @@ def fish_counts(
     min_area: Annotated[float, Option(help="Use only larger areas, in the sheet's unit.")] = 0,
     worksheet: Annotated[str | None, Option(help="Which worksheet of a workbook to read.")] = None,
     output: Annotated[
-        Path | None, Option("--output", "-o", help="Write a new file instead of to stdout.")
+        Path | None, Option("--output", "-o", help="Write a file instead of to stdout.")
     ] = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Estimate each FISH probe's copy number, with a 95% interval, from a sheet of spot counts."""
-    from tqdist.report.export import write_table
+    from tqdist.report.export import check_outputs, write_table
     from tqdist.steps.fish.counts import fish_counts as estimate
 
-    if output and output.exists():
-        raise RequestError(f"{output} exists. Give -o a new name.")
+    check_outputs(output, overwrite=overwrite)
     table = estimate(
         file,
         radius_um=radius_um,
+        radii=radii,
         thickness_um=thickness_um,
         pixel_size_um=pixel_size,
         population=population,

@@ -6,7 +6,7 @@ import pytest
 import tqdist
 from tqdist.cli.fish_counts import fish_counts
 from tqdist.cli.simulate_fish import simulate_fish
-from tqdist.errors import RequestError
+from tqdist.errors import InputError, RequestError
 
 
 def test_names_that_look_like_formulas_are_printed_as_text(tmp_path, capsys):
@@ -21,6 +21,44 @@ def test_no_file_is_overwritten(tmp_path):
         fish_counts(sheet, population="uncut", output=sheet)
     with pytest.raises(RequestError, match="holds other files"):
         simulate_fish(tmp_path)
+
+
+def test_a_table_is_replaced_only_on_request(tmp_path):
+    (sheet := tmp_path / "a.csv").write_text("red\n1\n")
+    (output := tmp_path / "b.csv").write_text("old")
+    with pytest.raises(RequestError, match="--overwrite"):
+        fish_counts(sheet, population="uncut", output=output)
+    fish_counts(sheet, population="uncut", output=output, overwrite=True)
+    assert list(pd.read_csv(output)["probe"]) == ["red"]
+
+
+@pytest.mark.parametrize("kind", ["manual", "automatic"])
+def test_each_sample_may_have_its_own_radius(data, tmp_path, kind):
+    counts = pd.read_csv(data / "fish" / f"ovarian_{kind}.csv").query("sample in ('S01', 'S02')")
+    (radii := tmp_path / "radii.csv").write_text("Sample,Radius (um)\ns02,90\ns01,70\n")
+    together = tqdist.fish_counts(counts, radii=radii, thickness_um=46, by="sample")
+    apart = [
+        tqdist.fish_counts(own, radius_um=radius, thickness_um=46, by="sample")
+        for radius, (_, own) in zip((70, 90), counts.groupby("sample"), strict=True)
+    ]
+    pd.testing.assert_frame_equal(together, pd.concat(apart, ignore_index=True))
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "message"),
+    [
+        ("a,5", {}, "no radius for b"),
+        ("a,5\nb,5\nA,6", {}, "two radii"),
+        ("a,5\nb,0", {}, "above 0"),
+        ("a,5\nb,5", {"by": ()}, "needs --by"),
+        ("a,5\nb,5", {"radius_um": 5}, "not both"),
+    ],
+)
+def test_unclear_radii_are_refused(tmp_path, rows, options, message):
+    (radii := tmp_path / "radii.csv").write_text(f"sample,radius_um\n{rows}\n")
+    counts = pd.DataFrame({"sample": ["a", "b"], "red": [2, 1]})
+    with pytest.raises((InputError, RequestError), match=message):
+        tqdist.fish_counts(counts, **{"radii": radii, "thickness_um": 3, "by": "sample", **options})
 
 
 @pytest.mark.parametrize("sheet", ["manual.csv", "automatic.csv"])

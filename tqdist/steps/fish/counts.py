@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator, Sequence
 from functools import reduce
 from math import nan, pi
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from tqdist.sheets import Sheet, read_sheet
 from tqdist.steps.fish import columns, estimates, headings, rows
 from tqdist.steps.fish.areas import area_scale, read_areas
 from tqdist.steps.fish.fractions import Length, Population, volume_fraction, why_impossible
+from tqdist.steps.fish.radii import Radii
 
 logger = logging.getLogger(__name__)
 
@@ -26,6 +28,8 @@ class CountSettings(Frozen):
     """The keywords of `fish_counts`."""
 
     radius_um: Length | None = None
+    radii: Path | None = None
+    """In place of `radius_um`, a sheet of each sample's own, with the `by` columns."""
     thickness_um: Length | None = None
     pixel_size_um: Length | None = None
     """Given when the areas are in pixels."""
@@ -67,15 +71,30 @@ def fish_counts(table: str | os.PathLike[str] | pd.DataFrame, **options: Any) ->
     by = [each for each in by if each != columns.probe_names_column(sheet, probes)]
     counts = columns.probe_counts(sheet, probes)
     scored = np.isfinite(list(counts.values())).sum(axis=0) > 0
-    model = (_PointProcess if area else _PoissonGamma)(settings)
-    sizes = model.sizes(sheet, area or "", scored)
+    samples = list(rows.samples(sheet, by, scored))
+    kind = _PointProcess if area else _PoissonGamma
+    models = [kind(each) for each in _own_settings(settings, by, [names for names, _ in samples])]
+    sizes = (models[0] if models else kind(settings)).sizes(sheet, area or "", scored)
     return pd.DataFrame(
         {f"by_{key}" if key in row else key: name for key, name in names.items()} | row
-        for names, own in rows.samples(sheet, by, scored)
+        for (names, own), model in zip(samples, models, strict=True)
         for row in model.rows(
             {probe: values[own] for probe, values in counts.items()}, sizes[own], names
         )
     )
+
+
+def _own_settings(
+    settings: CountSettings, by: list[str], samples: list[dict[str, str]]
+) -> list[CountSettings]:
+    """Return the settings of each sample, which may have a radius of its own."""
+    if settings.radii is None:
+        return [settings] * len(samples)
+    if settings.radius_um:
+        raise RequestError("Give --radius-um or --radii, not both.")
+    radii = Radii(settings.radii, by)
+    own = (radii.of(list(names.values())) for names in samples)
+    return [_settings({**dict(settings), "radius_um": radius_um}) for radius_um in own]
 
 
 def _settings(options: dict[str, Any]) -> CountSettings:
@@ -132,10 +151,14 @@ class _PoissonGamma:
             raise RequestError(why)
 
     def sizes(self, sheet: Sheet, area: str, scored: Array) -> Array:
-        """Return how many nuclei each row is worth; 0 for one that is left out."""
+        """Return the size of each row, in nuclei or in µm²; 0 for one that is left out."""
         if self.settings.min_area:
             raise RequestError(f"{sheet.name} has no `area` column. Leave out --min-area.")
         return np.ones(len(sheet))
+
+    def nuclei(self, sizes: Array) -> Array:
+        """Return how many nuclei rows of these sizes are worth."""
+        return sizes
 
     def estimate(self, spots: int, size: float) -> dict[str, float]:
         """Return the columns that describe one probe's copy number."""
@@ -151,6 +174,7 @@ class _PoissonGamma:
         self, counts: dict[str, Array], sizes: Array, names: dict[str, str]
     ) -> Iterator[dict[str, Any]]:
         """Yield one sample's row for each probe."""
+        sizes = self.nuclei(sizes)
         known = {probe: ~np.isnan(values) & (sizes > 0) for probe, values in counts.items()}
         spots = {probe: int(counts[probe][known[probe]].sum()) for probe in counts}
         size = {probe: float(sizes[known[probe]].sum()) for probe in counts}
@@ -190,7 +214,10 @@ class _PointProcess(_PoissonGamma):
             raise RequestError(f"{sheet.name} has no area above {least:g}. Lower --min-area.")
         typical = float(np.median(areas[kept]))
         scale = area_scale(area, typical, radius_um, self.settings.pixel_size_um)
-        return np.where(kept, areas * scale / (pi * radius_um**2), 0.0)
+        return np.where(kept, areas * scale, 0.0)
+
+    def nuclei(self, sizes: Array) -> Array:
+        return sizes / (pi * (self.settings.radius_um or nan) ** 2)
 
     def estimate(self, spots: int, size: float) -> dict[str, float]:
         return estimates.estimate_columns(estimates.point_process(spots, size * self.fraction))
