@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from tqdist.errors import RequestError
+from tqdist.cli.simulating import vacant
 
 
 def simulate_autofluorescence(
@@ -29,9 +29,8 @@ def simulate_autofluorescence(
     from tqdist.steps.simulation import write_scan
 
     endings = (".ome.tif", "_objects.csv", "_labels.npz", "_spots.csv")
-    paths = scan, objects, labels, spots = [folder / f"{panel}_{seed}{end}" for end in endings]
-    if taken := [path for path in paths if path.exists()]:
-        raise RequestError(f"{taken[0]} exists. Give another folder or --seed.")
+    names = [f"{panel}_{seed}{end}" for end in endings]
+    scan, objects, labels, spots = map(vacant(folder, names).joinpath, names)
     tissue = simulate(
         panel,
         side_px=side_px,

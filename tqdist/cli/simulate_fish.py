@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from tqdist.cli.simulating import vacant
 from tqdist.errors import RequestError
 
 logger = logging.getLogger(__name__)
@@ -38,7 +39,8 @@ def simulate_fish(
     seed: Annotated[int, Option(min=0, help="The same seed gives the same files.")] = 0,
 ) -> None:
     """Simulate FISH on a tissue section, with the right answers in CSV files beside it."""
-    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+    folder = vacant(folder, ())
+    if folder.exists() and any(folder.iterdir()):
         raise RequestError(f"{folder} holds other files. Give a new or empty folder.")
     given = {
         "copies": copies and dict(map(_probe_and_copies, copies)),

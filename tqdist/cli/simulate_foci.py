@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from tqdist.cli.simulating import vacant
 from tqdist.errors import RequestError
 
 
@@ -35,8 +36,8 @@ def simulate_foci(
         raise RequestError("Give one folder to write to.")
     settings = {name: given[name] for name in Phantom.model_fields if name in given}
     phantom, seeds = validated(Phantom, settings, "options"), range(seed, seed + images)
-    paths = [place / "points.csv", *(place / f"phantom_{each}.ome.tif" for each in seeds)]
-    if taken := [path for path in paths if path.exists()]:
-        raise RequestError(f"{taken[0]} exists. Give another folder.")
+    names = ["points.csv", *(f"phantom_{each}.ome.tif" for each in seeds)]
+    place = vacant(place, names)
+    paths = [place / name for name in names]
     write_phantoms(place, phantom, seeds).round(2).to_csv(paths[0], index=False)
     print(*paths[1:], paths[0], sep="\n")

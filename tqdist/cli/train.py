@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from tqdist.cli.reading import Overwrite
 from tqdist.cli.running import ChannelsFrom, PixelSize, options_from
-from tqdist.errors import RequestError
 
 logger = logging.getLogger(__name__)
 
@@ -39,11 +39,12 @@ def train_foci(
     ] = None,
     pixel_size_um: PixelSize = None,
     channels_from: ChannelsFrom = None,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace MODEL if it exists.")] = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Train a foci detector on marked images, and print its accuracy on those left out."""
     options = options_from(locals())
-    require_free(output, overwrite=overwrite)
+    output = require_free(output, overwrite=overwrite)
+    from tqdist.report.export.files import drafted
     from tqdist.runner.training import marked_images, training_tiles
     from tqdist.steps.foci.field import reporter_channels
     from tqdist.steps.foci.training import Marked, train
@@ -57,8 +58,8 @@ def train_foci(
     model = train(
         marked, training_tiles(options), origin=origin, method=method, within_px=within_px
     )
-    output.parent.mkdir(parents=True, exist_ok=True)
-    model.save(output)
+    with drafted(output) as draft:
+        model.save(draft)
     card = model.card
     print(f"{card.points} points in {len(card.images)} image(s)")
     print(f"radius {card.design.radius_px:.1f} px, C {card.c:g}, gamma {card.gamma:.3g}")
@@ -67,9 +68,11 @@ def train_foci(
     logger.info("Use it with: tqdist run foci SCANS -o STORE --set foci.model=%s", output)
 
 
-def require_free(output: Path, *, overwrite: bool) -> None:
-    """Refuse now, not after the training, to replace a file unasked."""
-    if output.is_dir():
-        raise RequestError(f"{output} is a folder. Give the model's file name.")
-    if output.exists() and not overwrite:
-        raise RequestError(f"{output} exists. Give another name, or --overwrite.")
+def require_free(output: Path, *, overwrite: bool) -> Path:
+    """Return where a model goes. Refuse now, not after the training, if it cannot go there."""
+    from tqdist.report.export.files import on_disk, require_folder, require_new
+
+    file = on_disk(output)
+    require_folder(file.parent)
+    require_new(file, overwrite=overwrite)
+    return file

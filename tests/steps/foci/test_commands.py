@@ -55,6 +55,13 @@ def test_one_marked_image_teaches_a_model_at_any_magnification(tmp_path, zoom):
     assert table["accuracy"][1] == 1
 
 
+@pytest.mark.parametrize(("model", "message"), [("no/m.npz", "no folder"), ("s3://b/m", "URL")])
+def test_a_model_that_could_not_be_saved_is_not_trained(tmp_path, monkeypatch, model, message):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(RequestError, match=message):
+        command("train", "foci", "a.tif", "--points", "a.csv", "-o", model)
+
+
 def test_scores_and_limits_follow_their_formulas():
     line = np.column_stack([np.zeros(6), np.arange(6) * 10.0])
     found = {"a": line[:4], "b": line[:1], "c": line[:0]}
@@ -64,6 +71,15 @@ def test_scores_and_limits_follow_their_formulas():
     assert (row.precision, row.recall, row.accuracy) == pytest.approx((4 / 5, 4 / 8, 4 / 9))
     assert (row.bias, row.lower_limit, row.upper_limit) == pytest.approx((-1, -2.96, 0.96))
     scoring.bland_altman(by_image).savefig(io.BytesIO())
+
+
+@pytest.mark.parametrize("method", ["autofluorescence", "fish", "foci"])
+@pytest.mark.parametrize(("folder", "message"), [("file/new", "is a file"), ("s3://b/x", "URL")])
+def test_a_simulation_needs_a_folder_on_disk(tmp_path, monkeypatch, method, folder, message):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "file").touch()
+    with pytest.raises(RequestError, match=message):
+        command("simulate", method, folder)
 
 
 def test_simulating_writes_the_truth_and_overwrites_nothing(tmp_path):
