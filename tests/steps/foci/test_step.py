@@ -7,15 +7,18 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+from shapely.geometry import box, mapping
 
 from tests.stepping import image_of, load, measure
 from tqdist.errors import InputError
-from tqdist.raster import Enlarged
+from tqdist.image import Image
+from tqdist.raster import Enlarged, Window
 from tqdist.steps.foci import Foci
 from tqdist.steps.foci.candidates import find_candidates
 from tqdist.steps.foci.choosing import classified
 from tqdist.steps.foci.field import Summed
 from tqdist.steps.foci.model import built_in, load_model
+from tqdist.steps.foci.outline import read_polygons
 from tqdist.steps.foci.phantom import PIXEL_SIZE_UM, Phantom, simulate
 from tqdist.steps.foci.survey import survey
 from tqdist.steps.matching import match_points
@@ -49,6 +52,33 @@ def test_a_fresh_phantom_is_counted_per_area_of_its_tissue(slab, method):
     (totals,) = result.totals
     assert totals["area_px"] == pytest.approx(slab.tissue.sum(), rel=0.03)
     assert totals["foci_per_cm2"] == pytest.approx(score.found / (totals["area_um2"] * 1e-8))
+
+
+def test_foci_saved_beside_an_outline_are_no_tissue(tmp_path):
+    features = [
+        {"type": "Feature", "geometry": mapping(area), "properties": {"objectType": kind}}
+        for kind, area in (("annotation", box(0, 0, 10, 10)), ("detection", box(20, 20, 25, 25)))
+    ]
+    (tmp_path / "a.geojson").write_text(json.dumps(features))
+    assert read_polygons(tmp_path / "a.geojson", "a")[0].area == 100
+
+
+def test_an_image_that_no_outline_is_named_after_is_reported(tmp_path, caplog):
+    (tmp_path / "misspelt.geojson").touch()
+    with caplog.at_level("INFO", "tqdist"):
+        measure(Foci(outline=tmp_path), image_of(blobs()))
+    assert "has no file for it" in caplog.text
+
+
+def test_a_mosaics_gaps_do_not_make_its_glass_tissue(slab):
+    (height, width), pixels, tissue = slab.pixels.shape, slab.pixels.copy(), slab.tissue.copy()
+    pixels[:400, :400] = tissue[:400, :400] = 0
+    image = image_of(pixels, pixel_size_um=PIXEL_SIZE_UM)
+    fields = Window(400, height, 0, width), Window(0, 400, 400, width)
+    info = image.info.model_copy(update={"fields": fields})
+    scanned = Enlarged(info.scanned(info.overview_level), 2**info.overview_level, pixels.shape)
+    (totals,) = measure(Foci(), Image(info, image.levels), mask=scanned).totals
+    assert totals["area_px"] == pytest.approx(tissue.sum(), rel=0.03)
 
 
 @pytest.mark.parametrize(("method", "chunk_px"), [("curvature", 97), ("paper", 250)])

@@ -58,5 +58,5 @@ def test_a_featureless_image_has_no_objects(level):
 
 
 def test_one_of_several_channels_must_be_named():
-    with pytest.raises(InputError, match=r"Set `objects.channel`.*channel_0, channel_1"):
+    with pytest.raises(InputError, match=r"--set objects\.channel=.*channel_0, channel_1"):
         measure(Objects(), image_of(np.zeros((2, 4, 4))))

@@ -5,26 +5,23 @@ from math import log2
 from pathlib import Path
 
 import numpy as np
+from scipy.ndimage import distance_transform_edt
 
-from tqdist.errors import InputError
 from tqdist.image import ChannelRef, Image, ImageInfo
 from tqdist.raster import Array, Enlarged, Raster, Window
 from tqdist.steps.foci.outline import contour, corrected
 from tqdist.steps.foci.search import Search
+from tqdist.steps.shared.channels import one_channel
+from tqdist.steps.shared.mosaics import knows_tissue
 from tqdist.tiles import Tiles
 from tqdist.tiles.pyramid import Shrunk
 
 
 def reporter_channels(info: ImageInfo, channel: ChannelRef | None, option: str) -> list[int]:
     """Return the channel that was named, or the only one, or the colours of a colour camera."""
-    if channel is not None:
-        return [info.channel_index(channel)]
-    if info.shape.c > 1 and not info.rgb:
-        raise InputError(
-            f"{info.name} has several channels. Say which has the foci: {option}NAME, "
-            f"with one of {', '.join(info.channel_names)}."
-        )
-    return list(range(min(info.shape.c, 3)))
+    if channel is None and info.rgb:
+        return list(range(min(info.shape.c, 3)))
+    return [one_channel(info, channel, "foci", option)]
 
 
 class Summed(Raster):
@@ -66,17 +63,26 @@ def find_tissue(
     """
     info = image.info
     level = max(info.overview_level, search.level)
-    tissue = np.ones(info.level_shape(level)[-2:], bool)
+    tissue = info.scanned(level)
     if tiles.mask is not None:
         tissue = _wholly_within(tiles.mask, level, tissue.shape)
     found = tissue
-    if trace and tiles.mask is None:
+    if trace and not knows_tissue(tiles, info) and tissue.any():
         overview: Raster = Summed(image, channels, info.overview_level)
         overview = Shrunk(overview, times) if (times := level - info.overview_level) else overview
-        found = contour(tiles.load(overview), search.radius_px * 2.0 ** (search.level - level))
+        radius_px = search.radius_px * 2.0 ** (search.level - level)
+        found = tissue & contour(_across_gaps(tiles.load(overview), tissue), radius_px)
     if polygons:
         found = tissue & corrected(polygons, found, 2**level, info.name)
     return Enlarged(found.view(np.uint8), 2**level, (info.shape.y, info.shape.x))
+
+
+def _across_gaps(overview: Array, scanned: Array) -> Array:
+    """Fill a mosaic's gaps from the nearest field, or they would be darker than any glass."""
+    if scanned.all():
+        return overview
+    nearest = distance_transform_edt(~scanned, return_distances=False, return_indices=True)
+    return np.asarray(overview[*nearest])
 
 
 def _wholly_within(mask: Enlarged, level: int, shape: tuple[int, ...]) -> Array:

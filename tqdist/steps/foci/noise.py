@@ -10,6 +10,7 @@ import numpy as np
 from tqdist.raster import Array
 from tqdist.steps.foci.rings import AREAS, EDGES, MIDDLES, discs, impulse_responses, opposites
 from tqdist.steps.shared.filters import local_mean, roughness
+from tqdist.steps.shared.robust import robust_sd
 
 BANDS = len(MIDDLES) - 2
 FALSE_ALARM = 1e-4
@@ -44,13 +45,14 @@ class Backdrop(NamedTuple):
     ) -> "Backdrop":
         """Estimate it from dartboards spread evenly over the tissue."""
         level, contrasts = float(np.median(discs(means)[:, 3])), bands(means)
-        spreads = 1.4826 * np.median(abs(contrasts - np.median(contrasts, axis=0)), axis=0)
+        contrasts = contrasts - np.median(contrasts, axis=0)
+        spreads = robust_sd(contrasts, axis=0)
         usual = cls(spreads, noise, photon, level, ceiling)
         gains = _gains(radius_px)
         noises = noise * gains.even + photon * gains.tails
         spreads = np.maximum(spreads, noises).clip(min=usual.rounding)
         # In order of size, so that the order of the tiles cannot change how the sums round.
-        ranked = np.sort((contrasts - np.median(contrasts, axis=0)) / spreads, axis=0)
+        ranked = np.sort(contrasts / spreads, axis=0)
         skew = ((ranked - ranked.mean(axis=0)) ** 3).mean(axis=0)[: BANDS // 2 + 1].max()
         return usual._replace(spreads=spreads, skew=float(skew))
 

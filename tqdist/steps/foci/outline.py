@@ -9,6 +9,8 @@ import numpy as np
 from tqdist.errors import InputError
 from tqdist.raster import Array
 from tqdist.steps.foci.snake import snake
+from tqdist.steps.shared.filters import local_max, local_min
+from tqdist.steps.tissue.shapes import pieces
 
 if TYPE_CHECKING:
     from shapely import Geometry
@@ -65,7 +67,8 @@ def read_polygons(file: Path, image: str) -> "tuple[Geometry, Geometry]":
     kept: list[Geometry] = []
     cut: list[Geometry] = []
     for each in read_annotations(file):
-        if each.geometry.area:
+        # QuPath saves the foci beside the outline, and those just cut off must not come back.
+        if each.geometry.area and not each.detected:
             words = (each.group.casefold(), each.name.casefold())
             is_cut = any(word.startswith(EXCLUDING_WORDS) for word in words)
             (cut if is_cut else kept).append(each.geometry)
@@ -76,7 +79,7 @@ def read_polygons(file: Path, image: str) -> "tuple[Geometry, Geometry]":
 
 def _tissue_share(small: Array, radius_px: float) -> Array | None:
     """Return 0 at the glass's level and 1 from a dim tissue's up, so that foci do not weigh."""
-    body = cv2.morphologyEx(small, cv2.MORPH_OPEN, _square(2 * radius_px))
+    body = local_max(local_min(small, int(2 * radius_px)), int(2 * radius_px))
     glass, bright = np.percentile(body, (1, 98))
     if not bright > glass:
         return None
@@ -92,8 +95,8 @@ def _has_glass(small: Array, found: Array, radius_px: float) -> bool:
     # A level that stays at the top while the rest is noisy is that of a saturated focus.
     if tissue == small.max() and high > low:
         return False
-    edge = cv2.morphologyEx(found.view(np.uint8), cv2.MORPH_GRADIENT, _square(1)) > 0
-    step = np.median(cv2.morphologyEx(small, cv2.MORPH_GRADIENT, _square(max(radius_px, 3)))[edge])
+    edge = _local_range(found.view(np.uint8), 1) > 0
+    step = np.median(_local_range(small, max(int(radius_px), 3))[edge])
     return bool(step > 0.5 * (tissue - middle))
 
 
@@ -106,11 +109,9 @@ def _is_even(small: Array, tissue: Array, limit: float) -> bool:
 
 def _large(mask: Array, radius_px: float) -> Array:
     """Return the pieces at least as large as a disc of this radius."""
-    _, ids, statistics, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
-    return np.asarray(
-        mask & (statistics[:, cv2.CC_STAT_AREA] >= np.pi * radius_px**2)[np.asarray(ids)]
-    )
+    labels, areas_px = pieces(mask)
+    return np.asarray((areas_px >= np.pi * radius_px**2)[labels])
 
 
-def _square(radius_px: float) -> Array:
-    return np.ones((2 * int(radius_px) + 1,) * 2, np.uint8)
+def _local_range(plane: Array, radius_px: int) -> Array:
+    return np.asarray(local_max(plane, radius_px) - local_min(plane, radius_px))

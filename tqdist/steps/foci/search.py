@@ -17,7 +17,7 @@ COUNTS, INTENSITY, FLOW, CURVATURE = range(4)
 """Places in the stack of `reliefs`: the image itself, then each of `BRANCHES`."""
 
 SMALLEST_RADIUS_PX = 2.5
-WIDEST_RADIUS_PX = 15.01
+WIDEST_SEARCHED_PX = 15.01
 CURVATURE_SIGMA = 0.35
 DETAIL_SIGMA = 0.18
 STANDING_OUT = 5
@@ -40,7 +40,7 @@ class Search(NamedTuple):
     @classmethod
     def at(cls, radius_px: float, branches: tuple[Branch, ...], *, fuse: bool) -> "Search":
         """Return the search for a radius at full resolution. Finer pixels would add only cost."""
-        level = max(0, ceil(log2(radius_px / WIDEST_RADIUS_PX)))
+        level = max(0, ceil(log2(radius_px / WIDEST_SEARCHED_PX)))
         return cls(level, max(radius_px / 2**level, SMALLEST_RADIUS_PX), branches, fuse)
 
     @property

@@ -1,5 +1,6 @@
 """The `foci` step."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -31,6 +32,8 @@ from tqdist.tiles.measuring import measure
 from tqdist.tiles.renumbering import in_raster_order
 
 _LOG_ODDS_PER_MARGIN = 2.0
+
+logger = logging.getLogger(__name__)
 
 
 class Foci(Step):
@@ -99,6 +102,8 @@ class Foci(Step):
         radius_px = max(self.radius_px or design.radius_for(info), SMALLEST_RADIUS_PX)
         channels, search = self._channels(info, design), design.search(radius_px)
         trace, polygons = design.contour and self.outline != "none", self._outline_file(info)
+        if isinstance(self.outline, Path) and not polygons:
+            logger.info("%s keeps its outline: %s has no file for it.", info.name, self.outline)
         tiles = replace(tiles, mask=find_tissue(image, channels, tiles, search, trace, polygons))
         plane = Summed(image, channels, halvings=search.level)
         least = log(self.min_score / (1 - self.min_score)) / _LOG_ODDS_PER_MARGIN

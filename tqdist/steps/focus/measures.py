@@ -28,11 +28,16 @@ def separable(plane: Array, along_y: Iterable[float], along_x: Iterable[float]) 
     return cv2.sepFilter2D(plane, cv2.CV_32F, x, y, borderType=cv2.BORDER_REFLECT)
 
 
-def gaussian_gradient(plane: Array, kernel_px: int) -> tuple[Array, Array]:
-    """Return the y and x derivatives under a Gaussian whose σ is a sixth of the kernel."""
+def gaussian_kernels(kernel_px: int) -> tuple[Array, Array]:
+    """Return a Gaussian whose σ is a sixth of the kernel, and its derivative."""
     sigma_px, offsets = kernel_px / 6, np.arange(kernel_px) - reach_px(kernel_px)
     bell = np.exp(-(offsets**2) / (2 * sigma_px**2)) / (np.sqrt(2 * np.pi) * sigma_px)
-    slope = offsets / sigma_px**2 * bell
+    return bell, offsets / sigma_px**2 * bell
+
+
+def gaussian_gradient(plane: Array, kernel_px: int) -> tuple[Array, Array]:
+    """Return the y and x derivatives under that Gaussian."""
+    bell, slope = gaussian_kernels(kernel_px)
     return separable(plane, slope, bell), separable(plane, bell, slope)
 
 

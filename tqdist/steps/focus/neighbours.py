@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from tqdist.raster import Array
+from tqdist.steps.shared.robust import robust_sd
 
-SD_PER_MAD = 1.4826
 FEWEST_NEIGHBOURS = 2
 FEWEST_FOR_SPREAD = 4
 
@@ -27,11 +27,11 @@ def expected_scores(scores: Array, trusted: Array, window: int) -> Array:
     return expected
 
 
-def robust_sd(errors: Array, trusted: Array) -> float:
+def usual_error(errors: Array, trusted: Array) -> float:
     """Return the SD of errors about zero: of the trusted ones, if there are enough."""
     known = ~np.isnan(errors)
     typical = errors[known & trusted if (known & trusted).sum() >= FEWEST_FOR_SPREAD else known]
-    return SD_PER_MAD * float(np.median(np.abs(typical))) if len(typical) else 0
+    return float(robust_sd(typical)) if len(typical) else 0
 
 
 def paper_limits(values: Array, window: int, deviations: float) -> tuple[Array, Array]:

@@ -27,12 +27,18 @@ LEAST_DETAIL = 0.02
 ROUNDING = 1e-5
 CONTOUR_VARIANCE = 0.15
 """Rounding turns a faint slope into sharp terraces, with as much detail as this white noise."""
-_SECOND_DIFFERENCE = np.array([1, -2, 1]) / np.sqrt(6)
+SECOND_DIFFERENCE = np.array([1, -2, 1]) / np.sqrt(6)
 
 
 def reach_px(sigma_px: float) -> int:
     """Return how far `energies` looks from a pixel: its halo."""
     return _radius_px(COARSE_MULTIPLE * sigma_px) + 1
+
+
+def smoothing_kernels(sigma_px: float) -> list[Array]:
+    """Return the Gaussians of fine detail and of coarse detail."""
+    scales_px = (sigma_px, COARSE_MULTIPLE * sigma_px)
+    return [cv2.getGaussianKernel(2 * _radius_px(px) + 1, px).ravel() for px in scales_px]
 
 
 def energies(plane: Array, sigma_px: float) -> Iterator[Array]:
@@ -42,11 +48,10 @@ def energies(plane: Array, sigma_px: float) -> Iterator[Array]:
     remains after a second difference along both axes, scaled to the variance of white noise.
     """
     curvature = cv2.Laplacian(plane, cv2.CV_32F, borderType=cv2.BORDER_REFLECT)
-    for scale_px in (sigma_px, COARSE_MULTIPLE * sigma_px):
-        side = 2 * _radius_px(scale_px) + 1
-        detail = cv2.GaussianBlur(curvature, (side, side), scale_px, borderType=cv2.BORDER_REFLECT)
+    for kernel in smoothing_kernels(sigma_px):
+        detail = separable(curvature, kernel, kernel)
         yield np.square(detail, out=detail)
-    noise = separable(plane, _SECOND_DIFFERENCE, _SECOND_DIFFERENCE)
+    noise = separable(plane, SECOND_DIFFERENCE, SECOND_DIFFERENCE)
     yield np.square(noise, out=noise)
     yield plane
 

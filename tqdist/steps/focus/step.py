@@ -21,6 +21,7 @@ from tqdist.steps.focus.squares import blurred_fraction, describe
 from tqdist.steps.focus.survey import Survey, to_grey
 from tqdist.steps.focus.verdicts import Judge
 from tqdist.steps.shared.grouping import GroupPattern
+from tqdist.steps.shared.mosaics import knows_tissue
 from tqdist.steps.tissue import Tissue
 from tqdist.tiles import Tiles
 
@@ -99,7 +100,9 @@ class Focus(Step):
         """Map the image's sharpness and focus value, in one pass at full resolution."""
         info = image.info
         # Glass is neither sharp nor blurred, so sharpness needs a mask even if the recipe has none.
-        tissue = tiles.mask or mask_of(Tissue().measure(image, {}, tiles))
+        tissue = tiles.mask
+        if tissue is None or not knows_tissue(tiles, info):
+            tissue = mask_of(Tissue().measure(image, {}, tiles.everywhere))
         channels, scored = self._channels(image), self._scored_area(image, tiles)
         grid, sigma_px = Grid.over(info.shape.y, info.shape.x), self._sigma_px(info)
         scored_px, tissue_px = grid.covered_px(scored), grid.covered_px(tissue)

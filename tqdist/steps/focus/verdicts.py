@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tqdist.raster import Array
-from tqdist.steps.focus.neighbours import expected_scores, paper_limits, robust_sd
+from tqdist.steps.focus.neighbours import expected_scores, paper_limits, usual_error
 
 SOFTEST_YARDSTICK = 0.7
 """The yardstick for the softest part, as a share of the one for the whole section."""
@@ -87,7 +87,7 @@ class Judge:
 
     def _limits(self, scores: Array, trusted: Array, yardstick: float) -> Limits:
         expected = expected_scores(scores, trusted, self.window)
-        spread = robust_sd(np.log(scores / expected), trusted)
+        spread = usual_error(np.log(scores / expected), trusted)
 
         def below(weight: float, most: float = 1 - self.min_drop) -> Array:
             return np.asarray(expected * min(most, np.exp(-weight * self.deviations * spread)))
@@ -110,7 +110,7 @@ class Judge:
         mostly_soft = np.sum(whole < self.min_sharpness) > np.sum(whole >= self.min_sharpness)
         yardstick = self.min_sharpness * (DOUBT if mostly_soft else 1)
         excess = unmeasured - expected_scores(unmeasured, trusted, self.window)
-        most_excess = max(MOST_UNMEASURED_EXCESS, self.deviations * robust_sd(excess, trusted))
+        most_excess = max(MOST_UNMEASURED_EXCESS, self.deviations * usual_error(excess, trusted))
         is_outlier = (whole < of_whole.outlier) | (part < of_part.outlier)
         return {
             "little fine detail: blurred, or a smooth specimen": whole < yardstick,

@@ -7,10 +7,10 @@ from typing import ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from tqdist.errors import InputError
 from tqdist.image import ChannelRef, Image, ImageInfo
 from tqdist.raster import Array
 from tqdist.steps.base import Earlier, Result, Step
+from tqdist.steps.shared.channels import one_channel
 from tqdist.tiles import Tiles
 from tqdist.tiles.histograms import histogram
 from tqdist.tiles.labelling import label
@@ -50,20 +50,14 @@ class Objects(Step):
     def check(self, info: ImageInfo) -> None:
         """Refuse a stack that is not flat, and a channel that is unknown or not given."""
         super().check(info)
-        if self.channel is None and info.shape.c > 1:
-            raise InputError(
-                f"Set `{self.name}.channel` to one of {info.name}'s: "
-                f"{', '.join(info.channel_names)}."
-            )
-        info.channel_index(self._channel)
+        self._channel(info)
 
-    @property
-    def _channel(self) -> ChannelRef:
-        return 0 if self.channel is None else self.channel
+    def _channel(self, info: ImageInfo) -> int:
+        return one_channel(info, self.channel, "objects", f"--set {self.name}.channel=")
 
     def measure(self, image: Image, results: Mapping[str, Earlier], tiles: Tiles) -> Result:
         """Label the whole image's objects, and measure them."""
-        info, pixels = image.info, image.channel(self._channel)
+        info, pixels = image.info, image.channel(self._channel(image.info))
         threshold = histogram(tiles, pixels).otsu() if self.threshold == "otsu" else self.threshold
         labels, count = label(
             tiles,

@@ -7,10 +7,10 @@ from typing import ClassVar, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from tqdist.errors import InputError
 from tqdist.image import ChannelRef, Image, ImageInfo
 from tqdist.raster import Raster
 from tqdist.steps.base import Earlier, Result, Step
+from tqdist.steps.shared.channels import one_channel
 from tqdist.steps.shared.samples import sample_planes, tissue_area_px
 from tqdist.steps.shared.seeds import label_by_seed
 from tqdist.steps.spots.outlines import outline_spots, outlines_reach_px
@@ -63,16 +63,14 @@ class Spots(Step):
     def check(self, info: ImageInfo) -> None:
         """Refuse a stack that is not flat, and an unknown or unstated channel."""
         super().check(info)
-        if self.channel is None and info.shape.c > 1:
-            raise InputError(
-                f"{info.name} has several channels. Say which has the spots: "
-                f"--set {self.name}.channel=NAME, with one of {', '.join(info.channel_names)}."
-            )
-        info.channel_index(self.channel or 0)
+        self._channel(info)
+
+    def _channel(self, info: ImageInfo) -> int:
+        return one_channel(info, self.channel, "spots", f"--set {self.name}.channel=")
 
     def measure(self, image: Image, results: Mapping[str, Earlier], tiles: Tiles) -> Result:
         """Find the spots' size and thresholds from the whole image, then label and measure them."""
-        info, plane = image.info, image.channel(self.channel or 0)
+        info, plane = image.info, image.channel(self._channel(image.info))
         area_px = tissue_area_px(tiles, plane.shape)
         sigma_px = self.sigma_px or fit_sigma_px(sample_planes(plane, tiles))
         peaks, fitted = self._peaks(Search(tiles, plane, sigma_px, self.min_intensity), area_px)
