@@ -67,4 +67,5 @@ def _scanned(chance: Chance, passed: Array) -> Array:
     light += chance.setting(0.5, 2, 5) * chance.white_noise()[..., None]
     quality = [cv2.IMWRITE_JPEG_QUALITY, round(chance.setting(45, 88, 100))]
     _, jpeg = cv2.imencode(".jpg", light.clip(0, 255).astype(np.uint8)[..., ::-1], quality)
-    return np.ascontiguousarray(np.moveaxis(cv2.imdecode(jpeg, cv2.IMREAD_COLOR_RGB), 2, 0))
+    bgr = np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR))
+    return np.ascontiguousarray(np.moveaxis(bgr, 2, 0)[::-1])
