@@ -6,7 +6,7 @@ from scipy import ndimage as ndi
 from tests.stepping import image_of, load, measure
 from tqdist.errors import InputError
 from tqdist.raster import Enlarged
-from tqdist.steps.focus import Focus, best_kernel_px, kernel_ratios, sharpness
+from tqdist.steps.focus import Focus, best_kernel_px, kernel_ratios, sharpness, survey
 from tqdist.steps.focus.measures import pixel_scores
 from tqdist.steps.focus.paper_mask import largest_outlined_region
 from tqdist.steps.tissue import Tissue
@@ -95,6 +95,18 @@ def test_results_do_not_depend_on_chunking(method, shape, chunk_px):
     np.testing.assert_array_equal(load(tiled.labels), load(whole.labels))
     pd.testing.assert_frame_equal(tiled.objects, whole.objects, rtol=1e-4, atol=1e-4)
     pd.testing.assert_frame_equal(pd.DataFrame(tiled.totals), pd.DataFrame(whole.totals))
+
+
+@pytest.mark.parametrize(("shape", "chunk_px"), [((301, 523), 2048), ((131, 163), 65), ((5, 9), 4)])
+def test_large_images_get_the_same_sums_from_the_fused_kernel(monkeypatch, shape, chunk_px):
+    image = image_of(section(shape))
+    mask = measure(Tissue(), image).labels
+    plain = measure(Focus(), image, mask=mask)
+    monkeypatch.setattr(survey, "FEWEST_FUSED_PX", 0)
+    monkeypatch.setattr(survey.Survey, "_sum_block", None)
+    fused = measure(Focus(), image, chunk_px=chunk_px, mask=mask)
+    pd.testing.assert_frame_equal(fused.objects, plain.objects, rtol=1e-4, atol=1e-4)
+    pd.testing.assert_frame_equal(pd.DataFrame(fused.totals), pd.DataFrame(plain.totals))
 
 
 def test_the_map_shows_where_the_blur_is():

@@ -32,12 +32,15 @@ class Grid:
 
     def sums(self, values: Array, window: Window) -> Array:
         """Return the sum in each square that a window touches, from the window's values."""
-        top, left = (start % self.side_px for start in (window.y0, window.x0))
-        tops = range(-top, len(values), self.side_px)
-        bands = (values[max(0, y) : y + self.side_px] for y in tops)
+        tops, lefts = self.starts(window)
+        bands = np.split(values, tops[1:])
         rows = np.vstack([cv2.reduce(band, 0, cv2.REDUCE_SUM, dtype=cv2.CV_64F) for band in bands])
-        lefts = np.arange(-left, values.shape[1], self.side_px).clip(min=0)
         return np.add.reduceat(rows, lefts, axis=1)
+
+    def starts(self, window: Window) -> list[Array]:
+        """Return the rows and the columns of a window at which its squares begin."""
+        sides = zip((window.y0, window.x0), window.shape, strict=True)
+        return [np.arange(-(at % self.side_px), n, self.side_px).clip(min=0) for at, n in sides]
 
     def areas_px(self) -> Array:
         """Return each square's area."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from itertools import chain
+from math import prod
 from typing import NamedTuple
 
 import cv2
@@ -11,6 +12,11 @@ from tqdist.raster import Array, Enlarged, Raster, Window
 from tqdist.steps.focus import measures, sharpness
 from tqdist.steps.focus.grid import Grid
 from tqdist.tiles import Tile, Tiles
+
+FEWEST_FUSED_PX = 2**24
+"""A smaller image is done before Numba has loaded."""
+LONGEST_FUSED_HALO_PX = 13
+"""Numba does not unroll longer kernels, and OpenCV is then quicker."""
 
 
 class Sums(NamedTuple):
@@ -60,11 +66,11 @@ class Survey:
         return Sums(totals[0], totals[1:])
 
     def _sum_tile(self, tile: Tile, channels: Array, mask: Array) -> list[tuple[Window, Array]]:
-        found = []
+        found, sum_block = [], self._sum_fused if self._is_worth_fusing else self._sum_block
         for block in tile.blocks(self.halo_px):
             squares, cut = block.core.coarsen(self.grid.side_px), block.padded.within(tile.padded)
             if self.wanted[squares.slices].any():
-                found.append((squares, self._sum_block(block, channels[:, *cut], mask[cut])))
+                found.append((squares, sum_block(block, channels[:, *cut], mask[cut])))
         return found
 
     def _sum_block(self, block: Tile, channels: Array, mask: Array) -> Array:
@@ -74,3 +80,18 @@ class Survey:
             scores *= mask != 0
         planes = chain([scores], sharpness.energies(grey, self.sigma_px))
         return np.stack([self.grid.sums(block.crop(plane), block.core) for plane in planes])
+
+    @property
+    def _is_worth_fusing(self) -> bool:
+        is_large = prod(self.grid.image_shape) >= FEWEST_FUSED_PX
+        return is_large and self.measure == "steerable" and self.halo_px <= LONGEST_FUSED_HALO_PX
+
+    def _sum_fused(self, block: Tile, channels: Array, mask: Array) -> Array:
+        from tqdist.steps.focus.fused import column_sums
+
+        grey = to_grey(channels)
+        if any(lacking := abs(np.subtract(block.core.grow(self.halo_px), block.padded))):
+            grey = cv2.copyMakeBorder(grey, *lacking, cv2.BORDER_REFLECT)
+        tops, lefts = self.grid.starts(block.core)
+        sums = column_sums(grey, block.crop(mask), tops, self.kernel_px, self.sigma_px)
+        return np.add.reduceat(sums, lefts, axis=2, dtype=float)
