@@ -7,6 +7,8 @@ from tqdist.raster import Array
 
 WIDEST_DILATION_PX = 14
 """Beyond this radius a distance transform is quicker."""
+FEWEST_SWEPT_PX = 2**20
+"""A smaller mask is not worth loading Numba for."""
 
 
 def grow(mask: Array, radius_px: float) -> Array:
@@ -17,6 +19,10 @@ def grow(mask: Array, radius_px: float) -> Array:
         offsets = np.arange(-int(radius_px), int(radius_px) + 1)
         disc = np.hypot(offsets[:, None], offsets) <= radius_px
         return cv2.dilate(mask.view(np.uint8), disc.view(np.uint8)) > 0
+    if mask.size >= FEWEST_SWEPT_PX:
+        from tqdist.steps.tissue.discs import dilate
+
+        return dilate(mask, radius_px)
     distance = cv2.distanceTransform((~mask).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
     return distance <= radius_px
 
