@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from tqdist.image import ImageInfo
     from tqdist.steps.networks import Card
 
-TUNING_STEPS, NEW_STEPS = 1000, 18_000
+TUNING_STEPS, NEW_STEPS = 1000, 13_000
 
 logger = logging.getLogger(__name__)
 

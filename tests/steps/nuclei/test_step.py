@@ -14,6 +14,8 @@ from tqdist.steps.matching import Score, match_labels
 from tqdist.steps.nuclei import Nuclei
 from tqdist.steps.shared.stain import nuclear_channel
 
+METHODS = [{}, {"method": "watershed"}, {"method": "paper"}]
+
 
 def discs(diameter_px, *, pitch=2.0, count=4, noise=20):
     """A square of discs, `pitch` diameters apart, and their true labels."""
@@ -30,31 +32,36 @@ def score(pixels, true, **parameters):
     return match_labels(load(measure(Nuclei(**parameters), image_of(pixels)).labels), true).score
 
 
-def test_real_nuclei_are_found_with_the_defaults(data):
+@pytest.mark.parametrize(
+    ("parameters", "f1"), [({}, 0.86), ({"method": "watershed"}, 0.8)], ids=str
+)
+def test_real_nuclei_are_found(data, parameters, f1):
     paths = sorted((data / "nuclei/test/images").glob("*.png"))
     pairs = ((io.imread(path), io.imread(path.parents[1] / "labels" / path.name)) for path in paths)
-    assert Score.pooled(score(*pair) for pair in pairs).f1 >= 0.8
+    assert Score.pooled(score(*pair, **parameters) for pair in pairs).f1 >= f1
 
 
 @pytest.mark.parametrize(("diameter_px", "count"), [(6, 6), (20, 4), (20, 1), (130, 2)])
-def test_the_size_is_found_unaided(diameter_px, count):
+@pytest.mark.parametrize("method", ["learned", "watershed"])
+def test_the_size_is_found_unaided(method, diameter_px, count):
     pixels, true = discs(diameter_px, count=count, pitch=1.6)
-    result = measure(Nuclei(), image_of(pixels))
+    result = measure(Nuclei(method=method), image_of(pixels))
     assert result.fitted["diameter_px"] == pytest.approx(diameter_px, rel=0.35)
     assert match_labels(load(result.labels), true, iou=0.7).score.f1 == 1
 
 
-@pytest.mark.parametrize("parameters", [{}, {"method": "paper"}], ids=str)
+@pytest.mark.parametrize("parameters", METHODS, ids=str)
 def test_touching_nuclei_are_split(parameters):
     assert score(*discs(24, pitch=0.96, count=3), **parameters).f1 == 1
 
 
-def test_nuclei_are_found_in_heavy_noise_on_zero_and_beside_a_glaring_speck():
-    assert score(*discs(20, noise=400)).f1 == 1
+@pytest.mark.parametrize("method", ["learned", "watershed"])
+def test_nuclei_are_found_in_heavy_noise_on_zero_and_beside_a_glaring_speck(method):
+    assert score(*discs(20, noise=400), method=method).f1 == 1
     pixels, true = discs(20, count=6)
-    assert score((true > 0).astype(np.uint8) * 255, true).f1 == 1
+    assert score((true > 0).astype(np.uint8) * 255, true, method=method).f1 == 1
     pixels[8:14, 8:14] = 30_000
-    assert score(pixels, true).recall == 1
+    assert score(pixels, true, method=method).recall == 1
 
 
 @pytest.mark.parametrize(
@@ -113,7 +120,7 @@ def test_cells_hold_their_means_spots_and_autofluorescence_and_gates_count_them(
     assert (row["count"], row["all_count"], row["clean_count"]) == (4, 2, 1)
 
 
-@pytest.mark.parametrize("parameters", [{}, {"method": "paper"}], ids=str)
+@pytest.mark.parametrize("parameters", METHODS, ids=str)
 def test_nuclei_keep_to_the_tissue_and_do_not_depend_on_chunking(parameters):
     rng = np.random.default_rng(1)
     pixels = (ndi.gaussian_filter(rng.normal(size=(263, 311)), 3) * 40).clip(0, 4).astype("u1") * 50
@@ -131,7 +138,7 @@ def test_nuclei_keep_to_the_tissue_and_do_not_depend_on_chunking(parameters):
     pd.testing.assert_frame_equal(tiled.objects, whole.objects)
 
 
-@pytest.mark.parametrize("method", ["watershed", "paper"])
+@pytest.mark.parametrize("method", ["learned", "watershed", "paper"])
 def test_no_tissue_gives_no_nuclei(method):
     mask = Enlarged(np.zeros((1, 1), bool), 128, (90, 90))
     assert measure(Nuclei(method=method), image_of(discs(9)[0]), mask=mask).objects.empty

@@ -57,7 +57,7 @@ def _nodes(design: Design) -> list[onnx.NodeProto]:
 
     def add(operator: str, *inputs: str, **attributes: Any) -> str:
         nodes.append(helper.make_node(operator, inputs, [f"t{len(nodes)}"], **attributes))
-        return nodes[-1].output[0]
+        return str(nodes[-1].output[0])
 
     last, aside = "pixels", []
     for index, layer in enumerate(design.layers):

@@ -94,9 +94,9 @@ def _degraded(rng: np.random.Generator, stain: Array) -> Array:
     if rng.random() < 0.08:
         stain = np.minimum(stain, rng.uniform(0.7, 1.5))
     if rng.random() < 0.25:
-        stain = stain + rng.uniform(0, 0.4) ** 2 * _noise(rng, rng.integers(2, 6))
+        stain = stain + rng.uniform(0, 0.4) ** 2 * _noise(rng, int(rng.integers(2, 6)))
     if rng.random() < 0.12:
-        stain = stain + rng.uniform(0, 0.05) * _noise(rng, rng.integers(6, 32))
+        stain = stain + rng.uniform(0, 0.05) * _noise(rng, int(rng.integers(6, 32)))
     if rng.random() < 0.4:
         grain = _noise(rng, int(SIDE_PX * min(1, rng.uniform(0.4, 1.4))))
         shot = np.sqrt(1 + rng.uniform(0, 2) * stain.clip(0, 2))

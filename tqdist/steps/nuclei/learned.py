@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from math import ceil, log, log2
+from math import ceil, log2
 from pathlib import Path
 from typing import Self
 
@@ -24,7 +24,7 @@ LEAST_AREA_SHARE = 0.03
 
 _MOST_MODEL_PX = 2048
 _TRIAL_DIAMETERS, _TRIAL_SQUARES, _TRIAL_ROUNDS = 16, 4, 3
-_CLOSE_ENOUGH = log(1.12)
+_CLOSE_ENOUGH = 1.12
 
 
 def open_model(path: Path) -> Network:
@@ -49,7 +49,8 @@ class Finder:
         for _ in range(_TRIAL_ROUNDS if finder.look.contrast and not diameter_px else 0):
             tried_px, found_px = finder.look.diameter_px, finder._found_diameter_px(samples)
             finder = replace(finder, look=finder.look._replace(diameter_px=found_px))
-            if abs(log(found_px / tried_px)) < _CLOSE_ENOUGH:
+            # Too small a size breaks nuclei into pieces, so shrinking again would feed on itself.
+            if found_px < _CLOSE_ENOUGH * tried_px:
                 break
         return finder
 

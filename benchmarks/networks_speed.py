@@ -1,0 +1,76 @@
+"""Speed of each shipped model, alone and within its step, on simulated tissue at 0.5 µm a pixel.
+
+python benchmarks/networks_speed.py
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from time import process_time
+
+import cv2
+import numpy as np
+
+from tqdist.image import Image
+from tqdist.steps import Step
+from tqdist.steps.cells import Cells, detector
+from tqdist.steps.cells.simulation import simulate_ihc
+from tqdist.steps.networks import Network, Zoom
+from tqdist.steps.nuclei import Nuclei, learned
+from tqdist.steps.nuclei.simulate import simulate_tissue
+from tqdist.tiles import Tiles
+from tqdist.tiles.pyramid import with_all_levels
+
+PATCH_PX, SIDE_PX = 512, 4096
+PIXEL_SIZE_UM, NUCLEUS_PX = 0.5, 16
+MARKERS = {"lymphocyte": "CD3", "nuclear": "Ki67", "macrophage": "CD68"}
+
+
+def cases() -> Iterator[tuple[str, Network | None, Step, np.ndarray, list[str]]]:
+    """Yield a name, the model, the step that runs it, and a patch with its channels' names."""
+    rng = np.random.default_rng(0)
+    stain = rng.poisson(10 + 200 * simulate_tissue(rng, PATCH_PX, NUCLEUS_PX)[0])[None].astype("u2")
+    yield "`nuclei`", learned.open_model(learned.BUILT_IN), Nuclei(), stain, ["DAPI"]
+    yield "`nuclei`, `method: watershed`", None, Nuclei(method="watershed"), stain, ["DAPI"]
+    for kind, marker in MARKERS.items():
+        slide = simulate_ihc((PATCH_PX, PATCH_PX), marker=marker, pixel_size_um=PIXEL_SIZE_UM)
+        network = detector.open_model(detector.shipped_model(kind))
+        step = Cells(markers={marker: kind})
+        yield f"`cells`, {kind}", network, step, slide.pixels, list(slide.channel_names)
+
+
+def megapixels_per_s(work: Callable[[], object], side_px: int) -> float:
+    """Return the rate of one call, in CPU time."""
+    start = process_time()
+    work()
+    return side_px**2 / 1e6 / (process_time() - start)
+
+
+def run(step: Step, pixels: np.ndarray, names: list[str]) -> None:
+    """Measure an image and read its labels, as a run does before it stores them."""
+    image = Image.from_array(pixels, channel_names=names, pixel_size_um=PIXEL_SIZE_UM)
+    Tiles().load(step.measure(with_all_levels(image), {}, Tiles()).labels)
+
+
+def alone(network: Network | None, channels: int) -> str:
+    """Return the cells for a model's size and for its speed on its own grid."""
+    if network is None:
+        return " | "
+    pixels = np.random.default_rng(0).random((channels, 1024, 1024), np.float32)
+    rate = max(megapixels_per_s(partial(network.maps, pixels, Zoom()), 1024) for _ in range(3))
+    return f"{network.path.stat().st_size / 1e6:.2f} | {rate:.1f}"
+
+
+def main() -> None:
+    """Print one row for each model, and one for the watershed as a yardstick."""
+    cv2.setNumThreads(1)
+    print("| step | MB | model alone, Mpx / CPU s | step, Mpx / CPU s | CPU min / gigapixel |")
+    print("|---|---|---|---|---|")
+    for name, network, step, patch, names in cases():
+        run(step, patch, names)  # Compiles the kernels.
+        slide = np.pad(patch, ((0, 0), *[(0, SIDE_PX - PATCH_PX)] * 2), mode="symmetric")
+        rate = megapixels_per_s(partial(run, step, slide, names), SIDE_PX)
+        print(f"| {name} | {alone(network, len(patch))} | {rate:.1f} | {1000 / rate / 60:.1f} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,102 @@
+from importlib.util import find_spec
+
+import numpy as np
+import pytest
+import tifffile
+
+import tqdist
+from tests.conftest import require
+from tests.steps.nuclei.test_step import discs
+from tqdist.cli.train_nuclei import train_nuclei
+from tqdist.errors import InputError, RequestError
+from tqdist.runner.labelled import labelled_images
+from tqdist.runner.request import Options
+from tqdist.steps.nuclei.learned import BUILT_IN, open_model
+from tqdist.steps.shared.distances import grow
+
+PIXELS, LABELS = discs(14)
+
+
+@pytest.fixture
+def extra():
+    require(find_spec("torch") and find_spec("onnx"), "the train extra")
+    import torch
+
+    torch.set_num_threads(1)
+
+
+def write(folder, **planes):
+    folder.mkdir(exist_ok=True)
+    for name, plane in planes.items():
+        tifffile.imwrite(
+            folder / f"{name}.tif", plane.astype("i4") if plane.dtype == int else plane
+        )
+    return [str(folder)]
+
+
+def test_fine_tuning_learns_how_a_lab_outlines_its_nuclei(extra, tmp_path, capsys):
+    wide = grow(LABELS.astype(np.uint32), 4)
+    scans, labels = write(tmp_path / "s", a=PIXELS), write(tmp_path / "l", a=wide)
+    train_nuclei(scans, labels, tmp_path / "m.onnx", steps=40)
+    figures = open_model(tmp_path / "m.onnx").card.held_out
+    assert figures["f1_before"] < 0.3 < 0.7 < figures["f1"]
+    assert "held-out F1" in capsys.readouterr().out
+    recipe = [{"nuclei": {"model": str(tmp_path / "m.onnx")}}]
+    found = tqdist.run(recipe, scans, tmp_path / "o.zarr").objects("nuclei")
+    assert len(found) == 16
+    assert found["area_px"].median() > 1.5 * (LABELS == 1).sum()
+
+
+def test_a_model_can_be_trained_from_nothing_on_images_with_and_without_nuclei(extra, tmp_path):
+    scans = write(tmp_path / "s", **dict.fromkeys("abcd", PIXELS), glass=PIXELS * 0)
+    labels = write(tmp_path / "l", **dict.fromkeys("abcd", LABELS), glass=LABELS * 0)
+    train_nuclei(scans, labels, tmp_path / "m.onnx", anew=True, steps=2)
+    card = open_model(tmp_path / "m.onnx").card
+    assert card.origin.startswith("48 nuclei in 4 image(s)")
+    assert (card.held_out["nuclei"], card.design) == (16, open_model(BUILT_IN).card.design)
+
+
+def test_too_few_nuclei_and_a_blank_stain_are_refused(extra, tmp_path):
+    scans, labels = write(tmp_path / "s", a=PIXELS), write(tmp_path / "l", a=LABELS * (LABELS < 4))
+    with pytest.raises(InputError, match="hold 3 nuclei"):
+        train_nuclei(scans, labels, tmp_path / "m.onnx")
+    scans, labels = write(tmp_path / "s", a=PIXELS * 0), write(tmp_path / "l", a=LABELS)
+    with pytest.raises(InputError, match="Check the channel"):
+        train_nuclei(scans, labels, tmp_path / "m.onnx")
+
+
+def test_a_model_is_not_replaced_unasked(tmp_path):
+    (tmp_path / "m.onnx").touch()
+    with pytest.raises(RequestError, match="--overwrite"):
+        train_nuclei(["a"], ["b"], tmp_path / "m.onnx")
+
+
+def test_labels_may_lie_beside_their_scans_with_any_ids_or_as_a_plain_mask(tmp_path, caplog):
+    mask = (LABELS > 0).astype("u1") * 255
+    both = write(tmp_path, a=PIXELS, a_masks=LABELS * 10**8, b=PIXELS, b_labels=mask, c=PIXELS)
+    found = {image.info.name: ids for image, ids in labelled_images(both, both, Options())}
+    assert list(found) == ["a", "b"]
+    assert all(np.array_equal(ids, LABELS) for ids in found.values())
+    assert "no label image: c" in caplog.text
+    assert "b_labels has one value" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("labels", "error", "message"),
+    [
+        ({"x": LABELS, "y": LABELS}, RequestError, "No label image is named after a scan"),
+        ({"a": LABELS[1:]}, InputError, "140 × 139 px"),
+        ({"a": np.dstack([LABELS] * 3).astype("u1")}, InputError, "not colours"),
+        ({"a": LABELS / 3}, InputError, "whole numbers"),
+    ],
+)
+def test_labels_that_do_not_fit_are_refused(tmp_path, labels, error, message):
+    scans = write(tmp_path / "s", a=PIXELS)
+    with pytest.raises(error, match=message):
+        list(labelled_images(scans, write(tmp_path / "l", **labels), Options()))
+
+
+def test_scans_are_not_taken_for_their_own_labels(tmp_path):
+    scans = write(tmp_path, a=PIXELS, b=PIXELS)
+    with pytest.raises(RequestError, match="No label image is named after a scan"):
+        list(labelled_images(scans, scans, Options()))
