@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
+from tqdist.cli.reading import Overwrite
 from tqdist.cli.running import ChannelsFrom, PixelSize, options_from
 from tqdist.cli.train import Classes, require_free
 from tqdist.errors import InputError, RequestError
@@ -49,14 +50,15 @@ def train_cells(
     seed: Annotated[int, Option(min=0, max=2**32, help="Seeds every random choice.")] = 0,
     pixel_size_um: PixelSize = None,
     channels_from: ChannelsFrom = None,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace MODEL if it exists.")] = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Fine-tune a cell detector on marked images, and print its accuracy on those left out."""
     options = options_from(locals())
-    require_free(output, overwrite=overwrite)
+    output = require_free(output, overwrite=overwrite)
     from tqdist.steps.networks import Zoom, require_training
 
     require_training()
+    from tqdist.report.export.files import drafted
     from tqdist.runner.training import marked_images, training_tiles
     from tqdist.steps.cells import detector
     from tqdist.steps.cells.examples import Example
@@ -72,9 +74,9 @@ def train_cells(
         zoom = detector.zoom_for(network, size_um, image.info.name)
         examples.append(Example.of(search.views(image, training_tiles(options)), marks, zoom))
     threshold = detector.usual_threshold(network, h_dab=searches[0].nuclear_channel is None)
-    output.parent.mkdir(parents=True, exist_ok=True)
     untrained = detector.Detector(network, Zoom(), threshold)
-    card = fine_tune(untrained, kind, examples, output, steps=steps, seed=seed)
+    with drafted(output) as draft:
+        card = fine_tune(untrained, kind, examples, draft, steps=steps, seed=seed)
     _report(card, detector.WITHIN_UM[kind], output)
 
 

@@ -1,9 +1,12 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 from skimage import io
 
 from tests.stepping import image_of, load, measure
+from tqdist.errors import InputError
 from tqdist.raster import Enlarged
 from tqdist.steps.brightfield import Brightfield
 from tqdist.steps.cells import Cells
@@ -96,7 +99,12 @@ def test_a_marker_has_its_own_threshold_and_model(slide, result):
     assert counts["CD3"] == len(result.objects.query("marker == 'CD3' and score >= 0.8"))
     assert counts.get("CD8", 0) < usual["CD8"]
     assert counts["Tbet"] == usual["Tbet"]
-    assert step.files(None) == [shipped_model("macrophage")]
+
+
+def test_the_shipped_models_are_watched_for_changes_like_a_users_own(slide):
+    step = Cells(markers={"CD3": {}, "CD8": {}, "Tbet": {"model": "mine.onnx"}})
+    files = step.files(fluorescent(slide.pixels).info)
+    assert files == [shipped_model("lymphocyte"), Path("mine.onnx")]
 
 
 @pytest.mark.parametrize("mean", [0, 0.1, 100])
@@ -137,3 +145,30 @@ def test_pixels_that_are_not_numbers_cost_only_their_own_cells(slide, result):
 def test_a_sliver_of_an_image_runs(slide, shape):
     sliver = fluorescent(slide.pixels[:, : shape[0], : shape[1]])
     assert load(measure(Cells(), sliver).labels).shape == shape
+
+
+@pytest.mark.parametrize("lamp", [(0.65, 0.65, 0.65), (1, 0.9, 0.7), (0.75, 0.9, 1)])
+def test_a_dim_or_tinted_lamp_changes_no_score(lamp):
+    pixels = simulate_ihc((200, 200), seed=3).pixels
+    tinted = np.rint(pixels * np.reshape(lamp, (3, 1, 1))).astype(np.uint8)
+    usual, found = (
+        measure(Cells(markers="CD3"), in_colour(each)).objects for each in (pixels, tinted)
+    )
+    np.testing.assert_allclose(np.sort(found["score"]), np.sort(usual["score"]), atol=0.02)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_fluorescence_saved_in_colour_is_not_taken_for_dab(slide, dtype):
+    planes = slide.pixels[[1, 2, 0]]
+    shares = planes / np.quantile(planes, 0.999, axis=(1, 2), keepdims=True)
+    image = in_colour((shares.clip(0, 1) * np.iinfo(dtype).max).astype(dtype))
+    with pytest.raises(InputError, match=r"too dark for H-DAB.*cells\.nuclear_channel"):
+        measure(Cells(markers="CD3"), image)
+    step = Cells(markers={"CD3": {"channel": 0}}, nuclear_channel=2)
+    assert score(measure(step, image).objects, slide.truth, "CD3").f1 > 0.9
+
+
+def test_a_small_section_amid_unscanned_black_is_still_h_dab():
+    pixels, _, truth = simulate_ihc((160, 160), seed=3)
+    padded = np.pad(pixels, [(0, 0), (0, 240), (0, 240)])
+    assert score(measure(Cells(markers="CD3"), in_colour(padded)).objects, truth, "CD3").f1 > 0.85

@@ -1,4 +1,5 @@
 from importlib.util import find_spec
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -60,6 +61,13 @@ def test_a_model_is_not_overwritten_unasked(marked):
     marked[2].touch()
     with pytest.raises(RequestError, match="--overwrite"):
         train_cells(*marked, marker="CD8")
+
+
+def test_a_model_may_go_to_the_home_folder(marked, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    train_cells(*marked[:2], Path("~/mine.onnx"), marker="CD8", steps=1)
+    assert open_model(tmp_path / "mine.onnx").card.kind == "lymphocyte"
 
 
 def test_the_recipe_of_the_shipped_models_gives_a_usable_model(tmp_path):

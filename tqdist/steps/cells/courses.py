@@ -5,13 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from tqdist.image import Image
-from tqdist.raster import Array
+from tqdist.raster import Array, InMemory
 from tqdist.steps.brightfield.rendering import render
 from tqdist.steps.brightfield.scales import Scale, fit_scales
+from tqdist.steps.brightfield.stains import optical_density
 from tqdist.steps.cells.examples import Example
 from tqdist.steps.cells.markers import Kind
 from tqdist.steps.cells.simulation import simulate_ihc, simulate_multiplex
-from tqdist.steps.cells.views import of_brightfield
+from tqdist.steps.cells.views import Views
 from tqdist.steps.networks import Zoom
 from tqdist.tiles import Tiles
 
@@ -50,7 +51,8 @@ class Course(NamedTuple):
                 shape, marker=marker, pixel_size_um=size_um, seed=seed, variety=1
             )
         points = truth.loc[truth[marker], ["y_px", "x_px"]].to_numpy()
-        return Example.of(of_brightfield(Image.from_array(rgb), Tiles()), points, Zoom(factor))
+        # The glass keeps its simulated tint, so that a misjudged white does little harm.
+        return Example.of(Views(InMemory(rgb), [optical_density], {}), points, Zoom(factor))
 
     def _rendered(
         self, planes: Array, size_um: float, rng: np.random.Generator, *, blank: bool

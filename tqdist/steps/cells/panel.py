@@ -64,7 +64,8 @@ def in_fluorescence(info: ImageInfo, markers: Mapping[str, Marker], step_name: s
             f"{info.name} has no channel named after a usual marker, such as CD3, FOXP3 or CD68. "
             "Give each marker's kind (lymphocyte, nuclear or macrophage) and channel: --set "
             f"'{step_name}.markers={{CD8: {{kind: lymphocyte, channel: NAME}}}}'. "
-            f"{suggest('', info.channel_names)} If these are spectral bands, set unmix.library."
+            f"{suggest('', info.channel_names)} If these are spectral bands, set unmix.library; "
+            "if they are its dyes, set unmix.markers."
         )
     return [
         _sought(name, settings, _channel(info, name, settings, step_name))

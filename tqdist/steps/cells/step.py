@@ -11,6 +11,7 @@ from pydantic import Field, field_validator
 
 from tqdist.errors import InputError
 from tqdist.image import ChannelRef, Image, ImageInfo
+from tqdist.location import expand_home
 from tqdist.raster import Raster
 from tqdist.steps import papers
 from tqdist.steps.base import Earlier, Result, Step
@@ -70,7 +71,8 @@ class Cells(Step):
 
     def sought(self, info: ImageInfo) -> list[Sought]:
         """Return the markers to seek in such an image, or raise InputError with what to set."""
-        in_colour = panel.is_h_dab(info) and self.nuclear_channel is None
+        channels = [self.nuclear_channel, *(each.channel for each in self.markers.values())]
+        in_colour = panel.is_h_dab(info) and all(each is None for each in channels)
         find = panel.in_brightfield if in_colour else panel.in_fluorescence
         return find(info, self.markers, self.name)
 
@@ -78,7 +80,7 @@ class Cells(Step):
         """Return what the detectors look at, for each marker that is sought."""
         channels = [each.channel for each in self.sought(image.info) if each.channel is not None]
         if not channels:
-            return views.of_brightfield(image, tiles)
+            return views.of_brightfield(image, tiles, self.name)
         return views.of_fluorescence(image, tiles, self._counterstain(image.info), channels)
 
     def check(self, info: ImageInfo) -> None:
@@ -89,9 +91,8 @@ class Cells(Step):
         self._detectors(info)
 
     def files(self, info: ImageInfo) -> Sequence[Path]:
-        """List the user's models. The shipped ones change with the step's version."""
-        paths = [self.model, *(each.model for each in self.markers.values())]
-        return list(dict.fromkeys(path.expanduser() for path in paths if path))
+        """List the models."""
+        return list(dict.fromkeys(self._model_files(self.sought(info))))
 
     def measure(self, image: Image, results: Mapping[str, Earlier], tiles: Tiles) -> Result:
         """Scale each marker by the whole slide, and then find its cells."""
@@ -119,8 +120,7 @@ class Cells(Step):
 
     def _detectors(self, info: ImageInfo) -> list[detector.Detector]:
         sought, size_um = self.sought(info), info.require_pixel_size_um(self.name)
-        models = self._models({each.kind for each in sought})
-        paths = [each.settings.model or models[each.kind] for each in sought]
+        paths = self._model_files(sought)
         networks = {path: detector.open_model(path) for path in set(paths)}
         return [
             detector.Detector(
@@ -132,6 +132,10 @@ class Cells(Step):
             )
             for each, network in zip(sought, map(networks.__getitem__, paths), strict=True)
         ]
+
+    def _model_files(self, sought: Sequence[Sought]) -> list[Path]:
+        by_kind = self._models({each.kind for each in sought})
+        return [expand_home(each.settings.model or by_kind[each.kind]) for each in sought]
 
     def _models(self, kinds: set[Kind]) -> dict[str, Path]:
         models: dict[str, Path] = {kind: detector.shipped_model(kind) for kind in kinds}

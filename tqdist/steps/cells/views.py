@@ -8,11 +8,11 @@ import numpy as np
 
 from tqdist.image import Image
 from tqdist.raster import Array, Raster
+from tqdist.steps.brightfield.glass import glass_colour
 from tqdist.steps.brightfield.rendering import render
 from tqdist.steps.brightfield.scales import Scale, fit_scales
 from tqdist.steps.brightfield.stains import optical_density
 from tqdist.tiles import Tiles
-from tqdist.tiles.histograms import histograms
 
 View = Callable[[Array], Array]
 """Turns any window of the planes into one marker's (3, y, x) density of red, green and blue."""
@@ -28,14 +28,12 @@ class Views(NamedTuple):
     fitted: dict[str, Any]
 
 
-def of_brightfield(image: Image, tiles: Tiles) -> Views:
-    """Return the one view of a colour image. Beyond 8 bits, its brightest pixels count as white."""
-    planes = image.channels()
-    if planes.dtype == np.uint8:
-        return Views(planes, [_DENSITIES.take], {"white": 255})
-    brightest = max(each.quantile(0.999) for each in histograms(tiles.everywhere, planes))
-    white = brightest if brightest > 0 else 1.0
-    return Views(planes, [partial(_measured, white)], {"white": white})
+def of_brightfield(image: Image, tiles: Tiles, step_name: str) -> Views:
+    """Return the one view of a colour image, against the colour of its own glass."""
+    way_out = f"If it is fluorescence, set {step_name}.nuclear_channel and each marker's `channel`."
+    white = glass_colour(image, tiles, way_out)
+    view = partial(_measured, white[:, None, None])
+    return Views(image.channels(), [view], {"white": white.tolist()})
 
 
 def of_fluorescence(image: Image, tiles: Tiles, nuclear: int, markers: Sequence[int]) -> Views:
@@ -49,8 +47,8 @@ def of_fluorescence(image: Image, tiles: Tiles, nuclear: int, markers: Sequence[
     return Views(planes, views, {"scales": fitted})
 
 
-def _measured(white: float, rgb: Array) -> Array:
-    return optical_density(np.nan_to_num(rgb, nan=white), white)
+def _measured(white: Array, rgb: Array) -> Array:
+    return optical_density(np.nan_to_num(rgb / white, copy=False, nan=1), 1)
 
 
 def _rendered(scales: Sequence[Scale], plane: int, planes: Array) -> Array:

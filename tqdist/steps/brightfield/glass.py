@@ -1,0 +1,33 @@
+"""The colour of a brightfield slide's bare glass, against which its stains are measured."""
+
+import numpy as np
+
+from tqdist.errors import InputError
+from tqdist.image import Image
+from tqdist.raster import Array
+from tqdist.tiles import Tiles
+
+DIMMEST_8_BIT_GLASS = 128
+DARK_SHARE = 0.2
+"""Most of a fluorescence picture has some colour under this share of white. No H-DAB slide does."""
+_SAMPLE_SIDE_PX = 512
+
+
+def glass_colour(image: Image, tiles: Tiles, way_out: str) -> Array:
+    """Return the red, green and blue of glass, or of the palest tissue if a field has no glass.
+
+    Raise InputError, ending in `way_out`, if the picture is fluorescence that was saved in colour.
+    """
+    info, level = image.info, image.info.overview_level
+    overview = tiles.load(image.channels(level=level))
+    step = -(-max(overview.shape) // _SAMPLE_SIDE_PX)
+    pixels = overview[:, ::step, ::step][:, info.scanned(level)[::step, ::step]]
+    # Scanners leave pure black where they did not look.
+    pixels = pixels[:, np.isfinite(pixels).all(axis=0) & (pixels > 0).any(axis=0)]
+    if not pixels.size:
+        return np.ones(3, np.float32)
+    white = np.quantile(pixels, 0.99, axis=1)
+    white = white.clip(min=DIMMEST_8_BIT_GLASS if info.dtype == "uint8" else white.max() / 2)
+    if info.modality is None and np.quantile(pixels.min(axis=0), 0.75) < DARK_SHARE * white.max():
+        raise InputError(f"{info.name} is in colour, but too dark for H-DAB. {way_out}")
+    return np.asarray(white, np.float32)
