@@ -10,6 +10,7 @@ from benchmarks.measure import Cost, cost_of
 
 SHARED = Path(__file__).resolve().parents[3] / "shared"
 RGB, FLUORESCENCE, TINY = ("rgb", 10_000, 12_000), ("fluo", 6_000, 6_000), ("rgb", 256, 256)
+LARGE = ("rgb", 20_000, 24_000)
 
 _numbers = count()
 

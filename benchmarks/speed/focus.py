@@ -8,7 +8,18 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.measure import cost_of
-from benchmarks.speed.bench import RGB, SHARED, TINY, Bench, Cpu, Row, less_cpu, over_floor, tqdist
+from benchmarks.speed.bench import (
+    LARGE,
+    RGB,
+    SHARED,
+    TINY,
+    Bench,
+    Cpu,
+    Row,
+    less_cpu,
+    over_floor,
+    tqdist,
+)
 from benchmarks.speed.conversion import floor
 
 KEPT_BY_TRUNCATION = erf(7.5 / 2.5 / 2**0.5) ** 2
@@ -16,25 +27,32 @@ KEPT_BY_TRUNCATION = erf(7.5 / 2.5 / 2**0.5) ** 2
 
 
 def rows(bench: Bench) -> Iterator[Row]:
-    """Yield the rows from the store and from the scan."""
-    slides, costs = [bench.slide(*RGB), bench.slide(*TINY)], []
-    for slide in slides:
-        tqdist("convert", slide, "-o", store := bench.new())
-        plain = cost_of(SHARED / "bench" / "plain_focus.py", store / slide.stem / "0")
-        costs.append((tqdist("run", "focus", "-o", store).cpu_s, plain.cpu_s))
-        if slide == slides[0]:
-            on_tissue, whole = _focus_value(store), float(plain.output) * KEPT_BY_TRUNCATION
-            (recipe := bench.new("everywhere.yaml")).write_text("steps: [{focus: {name: all}}]")
-            tqdist("run", recipe, "-o", store)
-            np.testing.assert_allclose(_focus_value(store, "all"), whole, rtol=1e-3)
-    ours, theirs = (Cpu(*side) for side in zip(*costs, strict=True))
-    yield less_cpu("focus, store to table", "`plain_focus.py`", ours, theirs, "5 ×", "15 ×")
+    """Yield the rows from the store and from the scan, for two sizes of slide."""
+    start_up = _costs(bench, bench.slide(*TINY))
+    for size in (RGB, LARGE):
+        slide, gigapixels = bench.slide(*size), f"{size[1] * size[2] / 1e9:g} gigapixels"
+        costs = _costs(bench, slide, check_whole=size == RGB)
+        plain, stored, scanned = (Cpu(*pair) for pair in zip(costs, start_up, strict=True))
+        work = f"focus, store to table, {gigapixels}"
+        yield less_cpu(work, "`plain_focus.py`", stored, plain, "5 ×", "15 ×")
+        work = f"focus with `keep: overview`, scan to table, {gigapixels}"
+        yield over_floor(work, "decoding once", scanned, floor("decode", slide), "6 ×", "3 ×")
 
-    stores = {slide: bench.new() for slide in slides}
-    kept = (tqdist("run", "focus", s, "-o", to, "--keep", "overview") for s, to in stores.items())
-    ours, work = Cpu(*(cost.cpu_s for cost in kept)), "focus, `keep: overview`, scan to table"
-    np.testing.assert_allclose(_focus_value(stores[slides[0]]), on_tissue, rtol=1e-6)
-    yield over_floor(work, "decoding once", ours, floor("decode", slides[0]), "6 ×", "3 ×")
+
+def _costs(bench: Bench, slide: Path, *, check_whole: bool = False) -> list[float]:
+    """Return the CPU seconds of the plain script, of a run on a store, and of one on the scan."""
+    full, overview = bench.new(), bench.new()
+    tqdist("convert", slide, "-o", full)
+    plain = cost_of(SHARED / "bench" / "plain_focus.py", full / slide.stem / "0")
+    stored = tqdist("run", "focus", "-o", full)
+    scanned = tqdist("run", "focus", slide, "-o", overview, "--keep", "overview")
+    np.testing.assert_allclose(_focus_value(overview), _focus_value(full), rtol=1e-6)
+    if check_whole:  # The script has no tissue mask, so it is compared with the step alone.
+        (recipe := bench.new("alone.yaml")).write_text("steps: [{focus: {name: alone}}]")
+        tqdist("run", recipe, "-o", full)
+        expected = float(plain.output) * KEPT_BY_TRUNCATION
+        np.testing.assert_allclose(_focus_value(full, "alone"), expected, rtol=1e-3)
+    return [plain.cpu_s, stored.cpu_s, scanned.cpu_s]
 
 
 def _focus_value(store: Path, step: str = "focus") -> float:

@@ -9,15 +9,14 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.speed.bench import TINY, Bench, Row, tqdist
+from benchmarks.speed.bench import LARGE, TINY, Bench, Row, tqdist
 
-SLIDE = ("rgb", 20_000, 24_000)
 WORK = "focus, scan to table, 0.48 gigapixels"
 
 
 def rows(bench: Bench) -> Iterator[Row]:
     """Yield the wall times, which need an idle machine, and the scheduler's share."""
-    run = ("run", "focus", bench.slide(*SLIDE), "-o")
+    run = ("run", "focus", bench.slide(*LARGE), "-o")
     start_up = tqdist("run", "focus", bench.slide(*TINY), "-o", bench.new())
     one, two = (tqdist(*run, bench.new(), workers=workers).wall_s for workers in (1, 2))
     gain = f"{(one - start_up.wall_s) / (two - start_up.wall_s):.1f} × ({one / two:.1f}) sooner"

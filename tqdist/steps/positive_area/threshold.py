@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tqdist.raster import Array
+from tqdist.steps.shared.robust import robust_sd
 from tqdist.tiles.histograms import Histogram
 
 NOISY = 0.5
@@ -24,7 +25,6 @@ DENSE_NOISE_SDS = 8.0
 
 _MEDIAN_KEEPS = 0.42
 """The share of white noise that is left after a median of nine pixels."""
-_SD_PER_MAD = 1.4826
 _IMMERKAER = np.outer((1, -2, 1), (1, -2, 1)).ravel() / 6
 
 
@@ -46,7 +46,7 @@ def fit_threshold(squares: Array, nuclear: Array | None = None) -> Fit:
         return Fit(plain.between)
     medians = np.median(squares, axis=1)
     # After unmixing, a blank channel is noisiest where other dyes are bright.
-    noise_on_top = _SD_PER_MAD * np.median(np.abs(roughness[medians >= np.quantile(medians, 0.98)]))
+    noise_on_top = robust_sd(roughness[medians >= np.quantile(medians, 0.98)])
     smooth, noise = _Classes.of(medians, nuclear), _MEDIAN_KEEPS * max(noise, float(noise_on_top))
     threshold = smooth.between if smooth.are_apart(noise) else _outliers(smooth.values, noise)
     return Fit(threshold, despeckle=True)

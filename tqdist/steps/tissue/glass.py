@@ -6,11 +6,11 @@ import cv2
 import numpy as np
 
 from tqdist.raster import Array
+from tqdist.steps.shared.robust import robust_sd
 from tqdist.steps.tissue.shapes import grow, rim, smooth, touching
 
 STRAIGHT_RUN_PX = 21
 FIT_SAMPLES_PER_SIDE = 48
-SD_PER_MAD = 1.4826
 MOST_SAMPLES = 50_000
 
 
@@ -83,16 +83,11 @@ def sample(plane: Array, where: Array) -> Array:
     return values[:: 1 + len(values) // MOST_SAMPLES]
 
 
-def spread(values: Array) -> float:
-    """Return the SD of values about zero, ignoring outliers."""
-    return float(SD_PER_MAD * np.median(np.abs(values)))
-
-
 def noise_sd(plane: Array, where: Array, sigma_px: float) -> float:
     """Return the SD of white noise that would explain a region's detail at one scale."""
     impulse = np.pad(np.ones((1, 1), np.float32), int(8 * sigma_px))
     gain = float(np.linalg.norm(detail(impulse, sigma_px)))
-    return spread(sample(detail(plane, sigma_px), where)) / gain
+    return float(robust_sd(sample(detail(plane, sigma_px), where))) / gain
 
 
 def detail(plane: Array, sigma_px: float) -> Array:

@@ -9,13 +9,13 @@ import cv2
 import numpy as np
 
 from tqdist.raster import Array
+from tqdist.steps.shared.robust import robust_sd
 from tqdist.steps.tissue.glass import (
     commonest,
     detail,
     glass_surface,
     noise_sd,
     sample,
-    spread,
     without_padding,
 )
 from tqdist.steps.tissue.shapes import close, grow, rim, smooth, touching
@@ -101,7 +101,7 @@ class Search:
         glass = self.scanned & ~grow(found | ~self.scanned, 4)
         if not glass.any():
             return True
-        texture = spread(sample(detail(plane, TEXTURE_SIGMA_PX), glass))
+        texture = float(robust_sd(sample(detail(plane, TEXTURE_SIGMA_PX), glass)))
         return texture > max(1.5 * TEXTURE_GAIN * noise, least / 4)
 
 
