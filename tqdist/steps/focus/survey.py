@@ -90,8 +90,9 @@ class Survey:
         from tqdist.steps.focus.fused import column_sums
 
         grey = to_grey(channels)
-        if any(lacking := abs(np.subtract(block.core.grow(self.halo_px), block.padded))):
-            grey = cv2.copyMakeBorder(grey, *lacking, cv2.BORDER_REFLECT)
+        lacking = abs(np.subtract(block.core.grow(self.halo_px), block.padded))
+        if lacking.any():
+            grey = np.pad(grey, lacking.reshape(2, 2), "symmetric")
         tops, lefts = self.grid.starts(block.core)
         sums = column_sums(grey, block.crop(mask), tops, self.kernel_px, self.sigma_px)
         return np.add.reduceat(sums, lefts, axis=2, dtype=float)
