@@ -66,6 +66,7 @@ def test_stated_markers_find_their_channels(markers, expected):
         ({"markers": ["CD3", "CD8"]}, info_of(*"RGB", rgb=True), "H-DAB of one marker"),
         ({"markers": {"CD3": {"channel": 0}}}, info_of(*"RGB", rgb=True), "nuclear_channel=NAME"),
         ({}, info_of("DAPI", "Opal 520"), "unmix.markers"),
+        ({}, info_of("blue", "Ki67 (nuclear)"), "both the nuclear stain and Ki67"),
         ({"markers": ["CD4"]}, info_of("DAPI", "CD45"), "no channel 'CD4'"),
         ({"model": "missing.onnx"}, info_of("DAPI", "CD3"), "Cannot read the model"),
         ({"model": shipped_model("nuclear")}, info_of("DAPI", "CD3"), "of kind 'nuclear'"),

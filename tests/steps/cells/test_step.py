@@ -3,6 +3,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import tifffile
+from scipy.spatial import KDTree
 from skimage import io
 
 from tests.stepping import image_of, load, measure
@@ -172,3 +174,26 @@ def test_a_small_section_amid_unscanned_black_is_still_h_dab():
     pixels, _, truth = simulate_ihc((160, 160), seed=3)
     padded = np.pad(pixels, [(0, 0), (0, 240), (0, 240)])
     assert score(measure(Cells(markers="CD3"), in_colour(padded)).objects, truth, "CD3").f1 > 0.85
+
+
+@pytest.mark.parametrize("share", [0.01, 0.1])
+def test_bleed_through_from_a_real_nuclear_stain_gives_no_cells(data, share):
+    stain = tifffile.imread(data / "multiplex" / "codex_lymphoid_5ch.tif")[0, :160, :160]
+    blank = np.random.default_rng(0).poisson(100 + share * stain, (3, *stain.shape))
+    pixels = np.concatenate([stain[None], blank]).astype(np.uint16)
+    image = image_of(pixels, channel_names=["DAPI", *ONE_OF_EACH], pixel_size_um=0.75)
+    assert measure(Cells(), image).objects.empty
+
+
+def test_cells_are_found_through_bleed_through(slide):
+    pixels = slide.pixels.copy()
+    pixels[1:] += pixels[0] // 20
+    objects = measure(Cells(markers=["CD8", "Tbet"]), fluorescent(pixels)).objects
+    assert min(score(objects, slide.truth, marker).f1 for marker in ("CD8", "Tbet")) > 0.9
+
+
+def test_a_marker_of_every_nucleus_is_not_taken_for_bleed_through(slide):
+    pixels, places = slide.pixels[:2].astype(np.float32), slide.truth[PLACE].to_numpy()
+    nearest = KDTree(places).query(np.moveaxis(np.indices(pixels.shape[1:]), 0, -1))[1]
+    pixels[1] = pixels[0] * np.random.default_rng(0).lognormal(0, 0.25, len(places))[nearest]
+    assert len(measure(Cells(), fluorescent(pixels, ["DAPI", "Ki67"])).objects) > 0.5 * len(places)

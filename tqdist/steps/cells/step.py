@@ -86,8 +86,13 @@ class Cells(Step):
     def check(self, info: ImageInfo) -> None:
         """Refuse unknown markers or channels, a missing pixel size and an unusable model."""
         super().check(info)
-        if self.sought(info)[0].channel is not None:
-            self._counterstain(info)
+        for each in self.sought(info):
+            if each.channel is not None and each.channel == self._counterstain(info):
+                raise InputError(
+                    f"In {info.name}, {info.channel_name(each.channel)} would be both the nuclear "
+                    f"stain and {each.name}. Set {self.name}.nuclear_channel to another. "
+                    "To count every nucleus, use the nuclei step."
+                )
         self._detectors(info)
 
     def files(self, info: ImageInfo) -> Sequence[Path]:
