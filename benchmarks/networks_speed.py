@@ -47,7 +47,9 @@ def megapixels_per_s(work: Callable[[], object], side_px: int) -> float:
 
 def run(step: Step, pixels: np.ndarray, names: list[str]) -> None:
     """Measure an image and read its labels, as a run does before it stores them."""
-    image = Image.from_array(pixels, channel_names=names, pixel_size_um=PIXEL_SIZE_UM)
+    image = Image.from_array(
+        pixels, channel_names=names, pixel_size_um=PIXEL_SIZE_UM, rgb=len(names) == 3
+    )
     Tiles().load(step.measure(with_all_levels(image), {}, Tiles()).labels)
 
 
