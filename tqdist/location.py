@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 from uuid import uuid4
@@ -159,7 +159,7 @@ class Location(ABC):
 class Local(Location):
     """A path on a local or mounted disk."""
 
-    @property
+    @cached_property
     def path(self) -> Path:
         """The absolute path."""
         return Path(self.url)

@@ -63,14 +63,15 @@ def named(step: str, main: T | None, more: Mapping[str, T]) -> dict[str, T]:
 
 def with_place(table: pd.DataFrame, info: ImageInfo) -> pd.DataFrame:
     """Add the image's name, and positions in µm where the pixel size is known."""
-    placed = table.drop(columns=["image", "y_um", "x_um"], errors="ignore")
-    placed.insert(0, "image", pd.Series(info.name, table.index, dtype="str"))
-    if "y_px" in table and "x_px" in table:
-        after = placed.columns.get_loc("x_px") + 1
-        for axis, origin in reversed(list(zip("yx", info.origin_um, strict=True))):
-            size = getattr(info.pixel_size_um, axis) or nan
-            placed.insert(after, f"{axis}_um", origin + size * table[f"{axis}_px"].astype(float))
-    return placed
+    columns = {"image": pd.array([info.name], "str").repeat(len(table))}
+    for name, values in table.items():
+        if name not in ("image", "y_um", "x_um"):
+            columns[name] = values.array
+        if name == "x_px" and "y_px" in table:
+            for axis, origin in zip("yx", info.origin_um, strict=True):
+                size = getattr(info.pixel_size_um, axis) or nan
+                columns[f"{axis}_um"] = origin + size * table[f"{axis}_px"].to_numpy(float)
+    return pd.DataFrame(columns, copy=False)
 
 
 def plain(value: Any) -> Any:

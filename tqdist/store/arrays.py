@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import tensorstore as ts
+from pydantic_core import to_json
 
 from tqdist.errors import StoreError
 from tqdist.image import Shape, Source
@@ -59,7 +60,7 @@ class StoredArray:
             "codecs": [{"name": "sharding_indexed", "configuration": sharding}],
             "attributes": {},
         }
-        (location / GROUP).write(json.dumps(metadata, indent=1).encode())
+        (location / GROUP).write(to_json(metadata, indent=1))
         return cls(location, metadata)
 
     @classmethod

@@ -4,6 +4,8 @@ import json
 from contextlib import suppress
 from typing import Any
 
+from pydantic_core import to_json
+
 from tqdist.errors import RequestError, StoreError
 from tqdist.location import Location, typed_path
 
@@ -35,7 +37,7 @@ def table_record_path(step: str) -> str:
 def group_document(attributes: dict[str, Any] | None = None) -> bytes:
     """Return the `zarr.json` of a group."""
     document = {"zarr_format": 3, "node_type": "group", "attributes": attributes or {}}
-    return json.dumps(document, indent=1, allow_nan=False).encode()
+    return to_json(document, indent=1, inf_nan_mode="null")
 
 
 def group_attributes(group: Location) -> dict[str, Any]:
