@@ -1,6 +1,5 @@
 """`tqdist train cells`: a detector from a lab's own points."""
 
-import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -9,15 +8,14 @@ from typer import Argument, Option
 from tqdist.cli.reading import Overwrite
 from tqdist.cli.running import ChannelsFrom, PixelSize, options_from
 from tqdist.cli.train import Classes, require_free
+from tqdist.cli.tuning import Seed, Start, advise
 from tqdist.errors import InputError, RequestError
 
 if TYPE_CHECKING:
-    from tqdist.image import ChannelRef, ImageInfo
+    from tqdist.image import ImageInfo
     from tqdist.steps.cells import Cells
     from tqdist.steps.cells.markers import Kind
     from tqdist.steps.networks import Card
-
-logger = logging.getLogger(__name__)
 
 
 def train_cells(
@@ -43,11 +41,9 @@ def train_cells(
         str | None, Option(help="The nuclear stain of fluorescence, by name or index.")
     ] = None,
     classes: Classes = None,
-    start: Annotated[
-        Path | None, Option("--from", metavar="MODEL", help="Start from this, not the shipped one.")
-    ] = None,
+    start: Start = None,
     steps: Annotated[int, Option(min=1, max=10**6, help="In each of four rounds.")] = 300,
-    seed: Annotated[int, Option(min=0, max=2**32, help="Seeds every random choice.")] = 0,
+    seed: Seed = 0,
     pixel_size_um: PixelSize = None,
     channels_from: ChannelsFrom = None,
     overwrite: Overwrite = False,
@@ -77,7 +73,8 @@ def train_cells(
     untrained = detector.Detector(network, Zoom(), threshold)
     with drafted(output) as draft:
         card = fine_tune(untrained, kind, examples, draft, steps=steps, seed=seed)
-    _report(card, detector.WITHIN_UM[kind], output)
+    _report(card, detector.WITHIN_UM[kind])
+    advise(card, "cells", output)
 
 
 def _kind_of(model: Path) -> "Kind | None":
@@ -91,6 +88,7 @@ def _search(
     info: "ImageInfo", marker: str | None, kind: str | None, nuclear: str | None
 ) -> "Cells":
     """Return the step that would seek this one marker, so that training sees what it will see."""
+    from tqdist.runner.training import typed_channel
     from tqdist.steps.brightfield.rendering import counterstain_index
     from tqdist.steps.cells import Cells
     from tqdist.steps.cells.markers import KINDS, usual_marker
@@ -100,23 +98,21 @@ def _search(
         raise RequestError("--marker is empty. Give a name, such as CD3.")
     stain = None
     if nuclear or not is_h_dab(info):
-        stain = counterstain_index(info, _channel(info, nuclear), "--nuclear-channel ")
+        stain = counterstain_index(
+            info, nuclear and typed_channel(info, nuclear), "--nuclear-channel "
+        )
         if marker is None and info.shape.c > 2:
             raise InputError(
                 f"{info.name} has several markers. Say which the points are for: "
                 f"--marker NAME, with one of {', '.join(info.channel_names)}."
             )
-        wanted = 1 - stain if marker is None else _channel(info, marker)
+        wanted = 1 - stain if marker is None else typed_channel(info, marker)
         marker = info.channel_name(wanted) if isinstance(wanted, int) else marker
     kind = kind or KINDS.get(usual_marker(marker or "") or "", "lymphocyte")
     return Cells.model_validate({"markers": {marker or "DAB": kind}, "nuclear_channel": stain})
 
 
-def _channel(info: "ImageInfo", text: str | None) -> "ChannelRef | None":
-    return int(text) if text and text.isdecimal() and text not in info.channel_names else text
-
-
-def _report(card: "Card", within_um: float, output: Path) -> None:
+def _report(card: "Card", within_um: float) -> None:
     figures = card.held_out
     print(card.origin)
     print(f"kind {card.kind}, threshold {card.threshold:g}")
@@ -125,6 +121,3 @@ def _report(card: "Card", within_um: float, output: Path) -> None:
         f"F1 {figures['f1']:.3f} within {within_um:g} µm; "
         f"{figures['f1_before']:.3f} before training"
     )
-    if figures["f1_before"] > figures["f1"]:
-        logger.warning("The model that it started from did better. Keep that, or mark more cells.")
-    logger.info("Use it with: tqdist run cells SCANS -o STORE --set cells.model=%s", output)

@@ -9,7 +9,7 @@ import numpy as np
 
 from tqdist.annotations import read_points
 from tqdist.errors import InputError, RequestError
-from tqdist.image import Image
+from tqdist.image import ChannelRef, Image, ImageInfo
 from tqdist.raster import Array
 from tqdist.runner.names import Names
 from tqdist.runner.overrides import overridden
@@ -28,6 +28,11 @@ logger = logging.getLogger(__name__)
 def training_tiles(options: Options) -> Tiles:
     """Return tiles that compute here, on threads."""
     return Tiles(options.chunk_px, scheduler="threads", threads=os.cpu_count() or 1)
+
+
+def typed_channel(info: ImageInfo, text: str) -> ChannelRef:
+    """Return a channel as typed in an option: an index if it is a number that names no channel."""
+    return int(text) if text.isdecimal() and text not in info.channel_names else text
 
 
 def marked_images(

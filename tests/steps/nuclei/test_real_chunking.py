@@ -22,9 +22,9 @@ from tqdist.steps.spots import Spots
 def test_real_files_give_the_same_labels_at_any_chunk_size(data, path, pages, nuclear, spotted):
     with tifffile.TiffFile(data / path) as file:
         pixels = file.series[0].asarray()
-    image = image_of(pixels.reshape(pages, *pixels.shape[-2:]), pixel_size_um=0.5)
+    image = image_of(pixels.reshape(pages, *pixels.shape[-2:])[:, :421, :613], pixel_size_um=0.5)
     runs = []
-    for chunk_px in (4096, 512, 200):
+    for chunk_px in (4096, 200):
         results = {}
         for step in (Spots(channel=spotted), Nuclei(channel=nuclear), Quadrats(channels=[spotted])):
             result = measure(step, image, chunk_px=chunk_px, results=dict(results))

@@ -1,4 +1,5 @@
 from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -54,6 +55,16 @@ def test_a_model_can_be_trained_from_nothing_on_images_with_and_without_nuclei(e
     card = open_model(tmp_path / "m.onnx").card
     assert card.origin.startswith("48 nuclei in 4 image(s)")
     assert (card.held_out["nuclei"], card.design) == (16, open_model(BUILT_IN).card.design)
+
+
+def test_labels_that_miss_the_nuclei_bring_a_warning(extra, tmp_path, monkeypatch, caplog):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    shifted = np.roll(LABELS, 12, axis=1)
+    scans, labels = write(tmp_path / "s", a=PIXELS), write(tmp_path / "l", a=shifted)
+    train_nuclei(scans, labels, Path("~/m.onnx"), steps=1)
+    assert open_model(tmp_path / "m.onnx").card.held_out["f1"] < 0.5
+    assert "does poorly" in caplog.text
 
 
 def test_too_few_nuclei_and_a_blank_stain_are_refused(extra, tmp_path):
