@@ -14,10 +14,10 @@ DAB = (0.268, 0.570, 0.776)
 _LEAST_LIGHT = 1 / 255
 
 
-def optical_density(rgb: Array, white: float = 255.0) -> Array:
+def optical_density(rgb: Array, white: ArrayLike = 255.0) -> Array:
     """Return the float32 density of each value, given the value of bare glass. Black is finite."""
-    passed = rgb.astype(np.float32) / np.float32(white)
-    return np.asarray(-np.log(passed.clip(_LEAST_LIGHT, 1)))
+    passed = np.divide(rgb, white, dtype=np.float32)
+    return np.asarray(-np.log(passed.clip(_LEAST_LIGHT, 1, out=passed), out=passed))
 
 
 def separate(rgb: Array, white: float = 255.0) -> Array:

@@ -48,7 +48,8 @@ def of_fluorescence(image: Image, tiles: Tiles, nuclear: int, markers: Sequence[
 
 
 def _measured(white: Array, rgb: Array) -> Array:
-    return optical_density(np.nan_to_num(rgb / white, copy=False, nan=1), 1)
+    density = optical_density(rgb, white)
+    return np.asarray(np.fmax(density, 0, out=density))  # A pixel that is not a number is glass.
 
 
 def _rendered(scales: Sequence[Scale], plane: int, planes: Array) -> Array:
