@@ -90,9 +90,10 @@ class Survey:
         from tqdist.steps.focus.fused import column_sums
 
         grey = to_grey(channels)
-        lacking = abs(np.subtract(block.core.grow(self.halo_px), block.padded))
-        if lacking.any():
-            grey = np.pad(grey, lacking.reshape(2, 2), "symmetric")
+        rows, columns = block.padded.within(whole := block.core.grow(self.halo_px))
+        if whole != block.padded:  # At the image's edge.
+            below, right = whole.shape[0] - rows.stop, whole.shape[1] - columns.stop
+            grey = np.pad(grey, ((rows.start, below), (columns.start, right)), "symmetric")
         tops, lefts = self.grid.starts(block.core)
         sums = column_sums(grey, block.crop(mask), tops, self.kernel_px, self.sigma_px)
         return np.add.reduceat(sums, lefts, axis=2, dtype=float)
