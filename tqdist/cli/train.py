@@ -45,14 +45,13 @@ def train_foci(
     options = options_from(locals())
     output = require_free(output, overwrite=overwrite)
     from tqdist.report.export.files import drafted
-    from tqdist.runner.training import marked_images, training_tiles
+    from tqdist.runner.training import marked_images, training_tiles, typed_channel
     from tqdist.steps.foci.field import reporter_channels
     from tqdist.steps.foci.training import Marked, train
 
     marked = []
     for image, marks in marked_images(scans, points, classes or (), options):
-        by_index = channel and channel.isdecimal() and channel not in image.info.channel_names
-        wanted = int(channel) if channel and by_index else channel
+        wanted = typed_channel(image.info, channel) if channel else None
         marked.append(Marked(image, reporter_channels(image.info, wanted, "--channel "), marks))
     origin = f"Points in {', '.join(each.name for each in points)}."
     model = train(
