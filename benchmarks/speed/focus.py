@@ -28,6 +28,7 @@ KEPT_BY_TRUNCATION = erf(7.5 / 2.5 / 2**0.5) ** 2
 
 def rows(bench: Bench) -> Iterator[Row]:
     """Yield the rows from the store and from the scan, for two sizes of slide."""
+    tqdist("run", "focus", bench.slide(*RGB), "-o", bench.new())  # This fills Numba's cache.
     start_up = _costs(bench, bench.slide(*TINY))
     for size in (RGB, LARGE):
         slide, gigapixels = bench.slide(*size), f"{size[1] * size[2] / 1e9:g} gigapixels"
