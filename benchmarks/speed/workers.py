@@ -19,7 +19,7 @@ def rows(bench: Bench) -> Iterator[Row]:
     run = ("run", "focus", bench.slide(*LARGE), "-o")
     start_up = tqdist("run", "focus", bench.slide(*TINY), "-o", bench.new())
     one, two = (tqdist(*run, bench.new(), workers=workers).wall_s for workers in (1, 2))
-    gain = f"{(one - start_up.wall_s) / (two - start_up.wall_s):.1f} × ({one / two:.1f}) sooner"
+    gain = f"{(one - start_up.wall_s) / (two - start_up.wall_s):.2f} × ({one / two:.1f}) sooner"
     cells = (f"{wall_s - start_up.wall_s:.1f} s ({wall_s:.1f})" for wall_s in (two, one))
     yield Row(f"{WORK}: wall time on two workers", "one worker", *cells, gain, "1.6 ×", "1.9 ×")
 

@@ -8,6 +8,7 @@ import sys
 import typer
 
 from tqdist import __version__
+from tqdist.allocator import reuse_freed_tiles
 from tqdist.cli import demo, reading, running, service
 from tqdist.cli.compare import compare
 from tqdist.cli.export import export
@@ -87,6 +88,7 @@ def main() -> None:
         os.environ.setdefault(variable, "1")
     # Imports make a million lasting objects, which the collector would walk again and again.
     gc.set_threshold(100_000)
+    reuse_freed_tiles()
     try:
         app()
     except (TqdistError, OSError) as error:
