@@ -56,7 +56,7 @@ def test_each_sample_may_have_its_own_radius(data, tmp_path, kind):
 )
 def test_unclear_radii_are_refused(tmp_path, rows, options, message):
     (radii := tmp_path / "radii.csv").write_text(f"sample,radius_um\n{rows}\n")
-    counts = pd.DataFrame({"sample": ["a", "b"], "red": [2, 1]})
+    counts = pd.DataFrame({"note" if "by" in options else "sample": ["a", "b"], "red": [2, 1]})
     with pytest.raises((InputError, RequestError), match=message):
         tqdist.fish_counts(counts, **{"radii": radii, "thickness_um": 3, "by": "sample", **options})
 

@@ -129,12 +129,17 @@ def test_no_spots_have_an_upper_limit_and_no_counts_have_nothing(caplog):
     assert np.isnan(estimates.probe_ratio(3, 0).value)
 
 
-def test_samples_are_told_apart_in_any_letter_case(caplog):
+def test_samples_are_told_apart_in_any_letter_case_and_never_pooled_unasked():
     columns = {"Sample": ["b", "A", "B", "Counted by AB"], "red": [1, 5, 2, None]}
     table = fish_counts(pd.DataFrame(columns), by="sample", **SMALL)
     assert table[["sample", "spots", "rows"]].to_numpy().tolist() == [["b", 3, 2], ["A", 5, 1]]
-    counted(columns)
-    assert "Several samples are pooled" in caplog.text
+    pd.testing.assert_frame_equal(fish_counts(pd.DataFrame(columns), **SMALL), table)
+
+
+@pytest.mark.parametrize("names", [[1, 2, 3, 4, 5], ["a"] * 5])
+def test_a_sample_column_that_numbers_the_rows_or_has_one_name_parts_nothing(names):
+    table = fish_counts(pd.DataFrame({"sample": names, "red": [1, 5, 2, 0, 3]}), **SMALL)
+    assert table["spots"].tolist() == [11]
 
 
 @pytest.mark.parametrize(

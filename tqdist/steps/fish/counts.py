@@ -65,7 +65,7 @@ def fish_counts(table: str | os.PathLike[str] | pd.DataFrame, **options: Any) ->
     """
     settings = _settings(options)
     sheet = _open(table, settings)
-    by = [sheet.require(name) for name in settings.by]
+    by = [sheet.require(name) for name in settings.by] or rows.sample_columns(sheet)
     area = headings.area_column(sheet, by)
     sheet, probes = _nuclei_and_probes(sheet, settings.probes, by, area)
     by = [each for each in by if each != columns.probe_names_column(sheet, probes)]

@@ -84,8 +84,6 @@ def samples(
     sheet: Sheet, by: Sequence[str], scored: Array
 ) -> Iterator[tuple[dict[str, str], Array]]:
     """Yield each sample's names and row indices, in the sheet's order. Letter case is ignored."""
-    if not by:
-        _warn_of_pooling(sheet)
     names = [sheet.text(heading) for heading in by]
     # A lone cell without counts is a remark under the table, not a sample.
     unnamed = ~scored & [sum(cell != "" for cell in row) < 2 for row in sheet.rows]
@@ -100,7 +98,14 @@ def samples(
         yield dict(zip(map(str.casefold, by), first, strict=True)), np.array(rows)
 
 
-def _warn_of_pooling(sheet: Sheet) -> None:
-    heading = sheet.find(*SAMPLE_HEADINGS)
-    if heading and len({name.casefold() for name in sheet.text(heading) if name}) > 1:
-        logger.warning("Several samples are pooled. To keep them apart, give --by %r.", heading)
+def sample_columns(sheet: Sheet) -> list[str]:
+    """Return the column that names several samples, if there is one: they are never pooled."""
+    if not (heading := sheet.find(*SAMPLE_HEADINGS)):
+        return []
+    rows = zip(sheet.text(heading), sheet.rows, strict=True)
+    names = [name.casefold() for name, row in rows if name and sum(c != "" for c in row) > 1]
+    numbers_the_rows = len(set(names)) == len(sheet) and sheet.is_number(heading).all()
+    if len(set(names)) < 2 or numbers_the_rows:
+        return []
+    logger.info("Each %r has its own estimate. Use --by to choose.", heading)
+    return [heading]
