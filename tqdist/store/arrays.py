@@ -4,7 +4,8 @@ import json
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache
+from threading import get_ident
 from typing import Any
 
 import numpy as np
@@ -99,9 +100,8 @@ class StoredArray:
             "store_data_equal_to_fill_value": True,
             "fill_missing_data_reads": False,
         }
-        shared = _context(tuple(item for item in os.environ.items() if item[0][:4] == "AWS_"))
-        # A task is one worker's, so it must not spread its compression over every core.
-        context = ts.Context({"data_copy_concurrency": {"limit": 1}}, shared)
+        aws_settings = tuple(item for item in os.environ.items() if item[0][:4] == "AWS_")
+        context = _thread_context(get_ident(), aws_settings)
         return ts.open(spec, open=True, assume_metadata=True, context=context).result()
 
 
@@ -160,7 +160,16 @@ def _as_index(position: int | Sequence[int]) -> int | slice | list[int]:
     return slice(first, first + count) if is_run else list(position)
 
 
-@lru_cache(maxsize=4)
+@cache
+def _thread_context(thread: int, aws_settings: tuple[tuple[str, str], ...]) -> ts.Context:
+    """Return a context that keeps one thread's compression to one core.
+
+    It is never dropped, since its own thread may still be finishing when a read returns.
+    """
+    return ts.Context({"data_copy_concurrency": {"limit": 1}}, _context(aws_settings))
+
+
+@cache
 def _context(aws_settings: tuple[tuple[str, str], ...]) -> ts.Context:
     """Return this process's context, which holds on to the credentials that it first saw."""
     return ts.Context({"file_io_sync": False, "s3_request_retries": {"max_retries": 6}})
