@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from obstore.store import S3Store
 
 
+LARGEST_REQUEST_BYTES = 2**28
+"""Every shard is smaller. The parts of an upload that is killed would stay, unseen but billed."""
 _WRONG_PATH = (errno.EACCES, errno.EISDIR, errno.ELOOP, errno.ENAMETOOLONG, errno.ENOTDIR)
 
 
@@ -32,7 +34,7 @@ def expand_home(path: str | os.PathLike[str]) -> Path:
     """Fill in `~` as a shell does. `Path.expanduser` raises for a name such as `~old`."""
     if re.search("[\0\ud800-\udc7f\udd00-\udfff]", text := os.fspath(path)):
         raise RequestError(f"{text!r} is not a path.")
-    return Path(os.path.expanduser(text))  # noqa: PTH111
+    return Path(os.path.expanduser(text))
 
 
 @contextmanager
@@ -83,7 +85,7 @@ class Location(ABC):
         if not (text := os.fspath(where)):  # It would mean the current folder.
             raise RequestError("A path is empty. Is it a variable that is not set?")
         if not is_url(text):
-            return Local(os.path.abspath(expand_home(text)))  # noqa: PTH100 (keeps links)
+            return Local(os.path.abspath(expand_home(text)))  # It keeps links.
         if not (address := re.fullmatch(r"(?i)s3://([\w.-]+(/.*)?)", text)):
             raise RequestError(
                 f"Cannot use this {text.partition(':')[0]}:// address. Give a path or "
@@ -120,8 +122,22 @@ class Location(ABC):
         """Return the file's bytes, or raise FileNotFoundError."""
 
     @abstractmethod
+    def read_spans(self, spans: Sequence[tuple[int, int]]) -> Iterator[bytes]:
+        """Yield the file's bytes from each start up to its stop."""
+
+    def read_tail(self, count: int) -> bytes:
+        """Return the file's last bytes, or raise FileNotFoundError."""
+        size = entry.size if (entry := self.stat()) else count
+        (tail,) = self.read_spans([(max(0, size - count), size)])
+        return tail
+
+    @abstractmethod
     def write(self, data: bytes) -> None:
         """Replace the file at a stroke, making its folders."""
+
+    def write_pieces(self, pieces: Iterable[bytes]) -> None:
+        """Like `write`, for bytes that are made bit by bit."""
+        self.write(b"".join(pieces))
 
     @abstractmethod
     def create(self, data: bytes) -> None:
@@ -168,38 +184,56 @@ class Local(Location):
         return Local(os.path.realpath(self.url))
 
     def read(self) -> bytes:
-        return self.path.read_bytes()
+        with open(self.url, "rb", buffering=0) as file:
+            return file.readall()
+
+    def read_spans(self, spans: Sequence[tuple[int, int]]) -> Iterator[bytes]:
+        with open(self.url, "rb") as file:
+            for start, stop in spans:
+                file.seek(start)
+                yield file.read(stop - start)
 
     def write(self, data: bytes) -> None:
-        with self._drafted(data) as draft:
-            draft.replace(self.path)
+        self.write_pieces([data])
+
+    def write_pieces(self, pieces: Iterable[bytes]) -> None:
+        with self._drafted(pieces) as draft:
+            os.replace(draft, self.url)
 
     def create(self, data: bytes) -> None:
-        with self._drafted(data) as draft:
+        with self._drafted([data]) as draft:
             try:
-                self.path.hardlink_to(draft)
+                os.link(draft, self.url)
             except OSError as error:
                 if error.errno not in (errno.EPERM, errno.ENOTSUP):
                     raise
-                with self.path.open("xb") as file:  # exFAT and some SMB shares have no links.
+                with open(self.url, "xb") as file:  # exFAT and some SMB shares have no links.
                     file.write(data)
+            os.unlink(draft)
 
-    @contextmanager
-    def _drafted(self, data: bytes) -> Iterator[Path]:
+    def make_parent(self) -> None:
+        """Make the folders above this, if they are not there."""
         try:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
+            if not os.path.isdir(folder := self.parent.url):
+                Path(folder).mkdir(parents=True, exist_ok=True)
         except FileExistsError as error:  # `create` keeps this error for the file itself.
             cause = f"{error.filename} is a file, or a link that leads nowhere"
             raise NotADirectoryError(errno.ENOTDIR, cause) from None
-        draft = self.path.with_name(f".{uuid4().hex}.draft")
+
+    @contextmanager
+    def _drafted(self, pieces: Iterable[bytes]) -> Iterator[str]:
+        self.make_parent()
+        draft = self.parent / f".{uuid4().hex}.draft"
         try:
-            draft.write_bytes(data)
-            yield draft
-        finally:
-            draft.unlink(missing_ok=True)
+            with open(draft.url, "wb") as file:
+                file.writelines(pieces)
+            yield draft.url
+        except BaseException:
+            draft.remove()
+            raise
 
     def stat(self) -> Entry | None:
-        return _local_entry(self.name, self.path.stat()) if self.path.is_file() else None
+        return _local_entry(self.name, os.stat(self.url)) if self.path.is_file() else None
 
     def exists(self) -> bool:
         return os.path.lexists(self.url)
@@ -219,10 +253,11 @@ class Local(Location):
         return listing
 
     def remove(self) -> None:
-        if self.path.is_dir() and not self.path.is_symlink():
-            shutil.rmtree(self.path)
+        if os.path.isdir(self.url) and not os.path.islink(self.url):
+            shutil.rmtree(self.url)
         else:
-            self.path.unlink(missing_ok=True)
+            with suppress(FileNotFoundError):
+                os.unlink(self.url)
 
     def kvstore(self) -> dict[str, Any]:
         return {"driver": "file", "path": f"{self.url}/"}
@@ -266,9 +301,18 @@ class S3(Location):
         with self.client() as client:
             return bytes(client.get(self.key).bytes())
 
+    def read_spans(self, spans: Sequence[tuple[int, int]]) -> Iterator[bytes]:
+        starts, stops = zip(*spans, strict=True)
+        with self.client() as client:  # It asks for neighbouring spans in one request.
+            return map(bytes, client.get_ranges(self.key, starts=starts, ends=stops))
+
+    def read_tail(self, count: int) -> bytes:
+        with self.client() as client:
+            return bytes(client.get(self.key, options={"range": {"suffix": count}}).bytes())
+
     def write(self, data: bytes) -> None:
         with self.client() as client:
-            client.put(self.key, data)
+            client.put(self.key, data, chunk_size=LARGEST_REQUEST_BYTES)
 
     def create(self, data: bytes) -> None:
         with self.client() as client:

@@ -8,20 +8,18 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
-import numpy as np
 import pandas as pd
 
 from tqdist.errors import NotFoundError, suggest
 from tqdist.image import Image, ImageInfo, with_coordinates
 from tqdist.location import Location
 from tqdist.raster import Array, Enlarged, Raster, Window
-from tqdist.runner.measuring import FlatSource
+from tqdist.runner.measuring import FlatSource, kept_for_later
 from tqdist.runner.results import named, plain, with_place
-from tqdist.runner.stages import Stage, stages_of
+from tqdist.runner.stages import stages_of
 from tqdist.steps import Result, Step, Tables
 from tqdist.steps.base import mask_of
 from tqdist.store import display
-from tqdist.store.arrays import StoredArray, StoredPlanes
 from tqdist.store.records import IMAGE, ImageRecord
 from tqdist.tiles import Tiles
 from tqdist.tiles.pyramid import with_all_levels
@@ -153,7 +151,7 @@ def measure_image(recipe: Sequence[Step], image: Image, tiles: Tiles | None = No
     goes to temporary files, which last as long as the results that read them.
     """
     tiles = tiles or Tiles()
-    tiles = replace(tiles, scratch=tiles.scratch or temporary_array)
+    tiles = replace(tiles, scratch=tiles.scratch or temporary_folder)
     # Only the keys of stored results depend on the rest of a record.
     known: dict[str, Any] = {"info": image.info, "content_hash": "", "scene": 0, "first_level": 0}
     record = ImageRecord.model_construct(**known)
@@ -167,7 +165,7 @@ def measure_image(recipe: Sequence[Step], image: Image, tiles: Tiles | None = No
         result = stage.step.measure(source, earlier, replace(tiles, mask=mask))
         if stage.step.masks:
             masks[stage.name] = mask_of(result)
-        result = _kept(result, stage.name, stages, tiles)
+        result = kept_for_later(result, stage.name, stages, tiles)
         if stage.derived and result.derived:
             images[stage.name] = with_all_levels(
                 Image(stage.derived, (FlatSource(result.derived),))
@@ -176,24 +174,11 @@ def measure_image(recipe: Sequence[Step], image: Image, tiles: Tiles | None = No
     return Measurements(image.info, found)
 
 
-def _kept(result: Result, name: str, stages: Sequence[Stage], tiles: Tiles) -> Result:
-    """Compute once the outputs that later steps will read."""
-    if result.derived and any(name == stage.source for stage in stages):
-        result = replace(result, derived=tiles.keep(result.derived))
-    if any(name in stage.needs for stage in stages):
-        more = {key: tiles.keep(labels) for key, labels in result.more_labels.items()}
-        labels = result.labels and tiles.keep(result.labels)
-        result = replace(result, labels=labels, more_labels=more)
-    return result
-
-
-def temporary_array(shape: tuple[int, ...], dtype: np.dtype[Any]) -> StoredPlanes:
-    """Return a scratch array on disk, which is deleted when nothing refers to it."""
-    folder = tempfile.mkdtemp(prefix="tqdist-")
-    lengths = dict(zip("cyx"[-len(shape) :], shape, strict=True))
-    planes = StoredArray.create(Location.of(folder), lengths, dtype).at()
-    weakref.finalize(planes, shutil.rmtree, folder, ignore_errors=True)
-    return planes
+def temporary_folder() -> Location:
+    """Return a scratch folder on disk, which is deleted when nothing refers to it."""
+    folder = Location.of(tempfile.mkdtemp(prefix="tqdist-"))
+    weakref.finalize(folder, shutil.rmtree, folder.url, ignore_errors=True)
+    return folder
 
 
 class _OnePlane(Raster):

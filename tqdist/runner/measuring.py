@@ -1,6 +1,6 @@
 """Runs the steps that are due on one image, and publishes each result as it is finished."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -70,7 +70,8 @@ class Measurement:
         if stage.step.masks:
             self._masks[stage.name] = mask_of(result)
         if self.record.first_level:
-            result = self._held[stage.name] = self._as_scratch(stage.name, result)
+            result = kept_for_later(result, stage.name, self._stages.values(), tiles)
+            self._held[stage.name] = result
         return result
 
     def _publish(self, stage: Stage, result: Result) -> None:
@@ -81,16 +82,6 @@ class Measurement:
         record = self.record.with_result(stage.name, made)
         self.writer.publish_image(draft, self.record, record, result_parts(stage.name, made))
         self.record = record
-
-    def _as_scratch(self, name: str, result: Result) -> Result:
-        """Compute once the outputs that later steps will read."""
-        keep, later = self.tiles_for(name).keep, self._stages.values()
-        if result.derived and any(name == stage.source for stage in later):
-            result = replace(result, derived=keep(result.derived))
-        if any(name in stage.needs for stage in later):
-            more = {key: keep(labels) for key, labels in result.more_labels.items()}
-            result = replace(result, labels=result.labels and keep(result.labels), more_labels=more)
-        return result
 
     def _in_full(self, name: str) -> Result:
         return self._held.get(name) or self._measure(self._stages[name])
@@ -127,6 +118,17 @@ class Measurement:
     def objects(self, step: str) -> pd.DataFrame | None:
         """Return a result's object table."""
         return self._stored.objects(step) if step in self.record.results[step].tables else None
+
+
+def kept_for_later(result: Result, name: str, stages: Collection[Stage], tiles: Tiles) -> Result:
+    """Compute once those outputs of a step that later ones will read."""
+    if result.derived and any(name == stage.source for stage in stages):
+        result = replace(result, derived=tiles.keep(result.derived))
+    if any(name in stage.needs for stage in stages):
+        more = {key: tiles.keep(labels) for key, labels in result.more_labels.items()}
+        labels = result.labels and tiles.keep(result.labels)
+        result = replace(result, labels=labels, more_labels=more)
+    return result
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from tqdist.location import S3, Local, Location
+from tqdist.location import Local
 from tqdist.scans.scan import Scan, ScanFile
-from tqdist.scans.web import Web
 
 BLOCK_BYTES = 64 * 2**10
 """Headers are fetched in blocks this small. Longer reads fetch exactly what they ask for."""
@@ -84,24 +83,13 @@ class _Ranges(io.RawIOBase):
 
     def _fetch(self, start: int, stop: int) -> bytes:
         try:
-            data = _read_range(self.location, start, stop)
+            (data,) = self.location.read_spans([(start, stop)])
             if len(data) != stop - start:
                 raise ConnectionError(f"{self.location} changed while it was being read.")
         except OSError as error:
             self.fault = error if error.errno else ConnectionError(str(error))
             raise self.fault from None
         return data
-
-
-def _read_range(location: Location, start: int, stop: int) -> bytes:
-    if isinstance(location, Web):
-        return location.read_range(start, stop)
-    if isinstance(location, S3):
-        with location.client() as client:
-            return bytes(client.get_range(location.key, start=start, end=stop))
-    with Path(location.url).open("rb") as file:
-        file.seek(start)
-        return file.read(stop - start)
 
 
 class LocalCopy:

@@ -3,7 +3,7 @@
 import errno
 import time
 from base64 import b64encode
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
@@ -75,8 +75,11 @@ class Web(Location):
         with self.get() as response:
             return response.read()
 
-    def read_range(self, start: int, stop: int) -> bytes:
-        """Return some of the file's bytes."""
+    def read_spans(self, spans: Sequence[tuple[int, int]]) -> Iterator[bytes]:
+        """Yield the file's bytes from each start up to its stop."""
+        return (self._read_span(*span) for span in spans)
+
+    def _read_span(self, start: int, stop: int) -> bytes:
         with self.get(f"{start}-{stop - 1}") as response:
             if response.status == 206:
                 return response.read()

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from math import nan
 from typing import NamedTuple
 
-import numba
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import breadth_first_order, maximum_bipartite_matching
 from scipy.spatial import KDTree
 
+from tqdist.compiling import compiled
 from tqdist.errors import InputError
 from tqdist.raster import Array
 
@@ -131,7 +131,7 @@ def _pair_every_row(rows: Array, columns: Array, costs: Array, shape: tuple[int,
     return np.column_stack([owners, np.arange(shape[1])])[owners >= 0]
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled
 def _cheapest_owners(starts: Array, columns: Array, costs: Array, column_count: int) -> Array:
     """Return each column's row, or -1, by shortest augmenting paths (Jonker and Volgenant, 1987).
 

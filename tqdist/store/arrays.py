@@ -1,29 +1,27 @@
-"""Sharded Zarr arrays, read and written through TensorStore."""
+"""Sharded Zarr arrays: their metadata, and which shards and chunks hold a window."""
 
 import json
-import os
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache
-from threading import get_ident
-from typing import Any
+from itertools import product
+from math import prod
+from typing import Any, NamedTuple
 
 import numpy as np
-import tensorstore as ts
 from pydantic_core import to_json
 
 from tqdist.errors import StoreError
 from tqdist.image import Shape, Source
-from tqdist.location import Location
+from tqdist.location import Local, Location
 from tqdist.raster import Array, Raster, Window
+from tqdist.store import shards
 from tqdist.store.layout import GROUP
 
 SHARD_PX = 2048
 CHUNK_PX = 512
-
-_BYTES = {"name": "bytes", "configuration": {"endian": "little"}}
-# Without the checksum, a flipped bit comes back as wrong pixels and no error.
-_ZSTD = {"name": "zstd", "configuration": {"level": 1, "checksum": True}}
+REQUESTS_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
@@ -31,7 +29,11 @@ class StoredArray:
     """An array in a store. Every shard is written, so that a missing one is an error, not zeros."""
 
     location: Location
-    metadata: dict[str, Any]
+    lengths: dict[str, int]
+    """Each axis's length, by its name."""
+    dtype: np.dtype[Any]
+    shard_shape: list[int]
+    chunk_shape: list[int]
 
     @classmethod
     def create(
@@ -43,12 +45,6 @@ class StoredArray:
             min(SHARD_PX, -(-n // side) * side) if axis in "yx" else shard_c if axis == "c" else 1
             for (axis, n), side in zip(lengths.items(), chunk, strict=True)
         ]
-        sharding = {
-            "chunk_shape": chunk,
-            "codecs": [_BYTES, _ZSTD],
-            "index_codecs": [_BYTES, {"name": "crc32c"}],
-            "index_location": "end",
-        }
         metadata = {
             "zarr_format": 3,
             "node_type": "array",
@@ -58,84 +54,110 @@ class StoredArray:
             "fill_value": False if dtype.kind == "b" else 0,
             "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": shard}},
             "chunk_key_encoding": {"name": "default", "configuration": {"separator": "/"}},
-            "codecs": [{"name": "sharding_indexed", "configuration": sharding}],
+            "codecs": [shards.codec(chunk)],
             "attributes": {},
         }
         (location / GROUP).write(to_json(metadata, indent=1))
-        return cls(location, metadata)
+        return cls(location, lengths, np.dtype(dtype.name), shard, chunk)
 
     @classmethod
     def open(cls, location: Location) -> "StoredArray":
         """Open an array that tqdist wrote."""
         try:
-            array = cls(location, json.loads((location / GROUP).read()))
-            _ = array.lengths, array.dtype  # Each raises if the metadata lacks it.
+            metadata = json.loads((location / GROUP).read())
+            lengths = dict(zip(metadata["dimension_names"], metadata["shape"], strict=True))
+            shard, chunk = (
+                each["configuration"]["chunk_shape"]
+                for each in (metadata["chunk_grid"], *metadata["codecs"])
+            )
+            if metadata["codecs"] != [shards.codec(chunk)]:
+                raise ValueError("its codecs are not those that tqdist writes")
+            return cls(location, lengths, np.dtype(str(metadata["data_type"])), shard, chunk)
         except (FileNotFoundError, KeyError, TypeError, ValueError) as error:
             raise _damaged(location, error) from error
-        return array
-
-    @property
-    def lengths(self) -> dict[str, int]:
-        """Each axis's length, by its name."""
-        return dict(zip(self.metadata["dimension_names"], self.metadata["shape"], strict=True))
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        """The pixels' type."""
-        return np.dtype(str(self.metadata["data_type"]))
 
     def at(self, **position: int | Sequence[int]) -> "StoredPlanes":
         """Return the planes at some t, c and z. Axes that the array lacks are passed over."""
-        return StoredPlanes(self, [position.get(axis, range(n)) for axis, n in self._lead()])
+        lead = list(self.lengths.items())[:-2]
+        return StoredPlanes(self, [position.get(axis, range(n)) for axis, n in lead])
 
-    def _lead(self) -> list[tuple[str, int]]:
-        return list(self.lengths.items())[:-2]
 
-    def handle(self) -> ts.TensorStore:
-        """Open the array in this process. It makes no request."""
-        spec = {
-            "driver": "zarr3",
-            "kvstore": self.location.kvstore(),
-            "metadata": self.metadata,
-            "store_data_equal_to_fill_value": True,
-            "fill_missing_data_reads": False,
-        }
-        aws_settings = tuple(item for item in os.environ.items() if item[0][:4] == "AWS_")
-        context = _thread_context(get_ident(), aws_settings)
-        return ts.open(spec, open=True, assume_metadata=True, context=context).result()
+class _Chunk(NamedTuple):
+    """What a window needs of one chunk."""
+
+    slot: int
+    """Its place in its shard's index."""
+    plane: int
+    piece: Window
 
 
 class StoredPlanes(Raster):
     """One plane, or some channels of one plane, of a stored array."""
 
-    shard_px = SHARD_PX
-
     def __init__(self, array: StoredArray, lead: list[int | Sequence[int]]) -> None:
-        self.array, self.index = array, tuple(_as_index(each) for each in lead)
-        planes = (len(each) for each in lead if not isinstance(each, int))
-        self.shape, self.dtype = (*planes, *array.metadata["shape"][-2:]), array.dtype
-        self.grain = (CHUNK_PX, CHUNK_PX)
+        self.array, self.dtype, self.grain = array, array.dtype, (CHUNK_PX, CHUNK_PX)
+        self.shape = (
+            *(len(each) for each in lead if not isinstance(each, int)),
+            *list(array.lengths.values())[-2:],
+        )
+        self._planes = list(product(*([each] if isinstance(each, int) else each for each in lead)))
+        self._slots = prod(array.shard_shape) // prod(array.chunk_shape)
 
     def read(self, window: Window) -> Array:
         """Return a window's pixels, or raise StoreError if they are missing or corrupt."""
-        try:
-            return self._view(window).read().result()
-        except ValueError as error:
-            raise _damaged(self.array.location, error) from error
+        pixels = np.empty((len(self._planes), *window.shape), self.dtype)
+        height, width = self.array.chunk_shape[-2:]
+
+        def read_shard(shard: Location, chunks: list[_Chunk]) -> None:
+            found = shards.decode(shard, [each.slot for each in chunks], self._slots, self._blank)
+            try:
+                for (_, plane, piece), chunk in zip(chunks, found, strict=True):
+                    part = chunk[piece.y0 % height :, piece.x0 % width :]
+                    pixels[plane, *piece.within(window)] = part[: piece.shape[0], : piece.shape[1]]
+            except (OSError, ValueError) as error:
+                raise _damaged(shard, error) from error
+
+        self._for_each_shard(window, read_shard)
+        return pixels.reshape(*self.shape[:-2], *window.shape)
 
     def write(self, window: Window, pixels: Array) -> None:
         """Store whole shards."""
-        try:
-            self._view(window).write(pixels, can_reference_source_data_indefinitely=True).result()
-        except ValueError as error:
-            raise OSError(f"Cannot write {self.array.location}: {_gist(error)}") from error
+        planes = pixels.reshape(len(self._planes), *window.shape)
 
-    def raster(self) -> Raster:
-        """Return what was written."""
-        return self
+        def write_shard(shard: Location, chunks: list[_Chunk]) -> None:
+            cut = ((slot, planes[plane, *piece.within(window)]) for slot, plane, piece in chunks)
+            shard.write_pieces(shards.encode(cut, self._slots, self._blank))
 
-    def _view(self, window: Window) -> ts.TensorStore:
-        return self.array.handle().oindex[(*self.index, *window.slices)]
+        self._for_each_shard(window, write_shard)
+
+    @property
+    def _blank(self) -> Array:
+        zero = np.zeros((), self.dtype.newbyteorder("<"))
+        return np.broadcast_to(zero, self.array.chunk_shape[-2:])
+
+    def _for_each_shard(
+        self, window: Window, work: Callable[[Location, list[_Chunk]], None]
+    ) -> None:
+        found = defaultdict(list)
+        for key, chunk in self._chunks(window):
+            found[key].append(chunk)
+        files = [self.array.location / "/".join(["c", *map(str, key)]) for key in found]
+        if isinstance(self.array.location, Local) or len(files) == 1:
+            list(map(work, files, found.values()))
+        else:  # A server's replies are waited for together.
+            with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+                list(pool.map(work, files, found.values()))
+
+    def _chunks(self, window: Window) -> Iterator[tuple[tuple[int, ...], _Chunk]]:
+        """Yield each chunk that a window touches, after its shard's place in the grid."""
+        sides = list(zip(self.array.shard_shape, self.array.chunk_shape, strict=True))
+        pieces = list(window.split(*self.array.chunk_shape[-2:])) if all(window.shape) else []
+        for (plane, lead), piece in product(enumerate(self._planes), pieces):
+            slot, key = 0, []
+            for at, (shard, chunk) in zip((*lead, piece.y0, piece.x0), sides, strict=True):
+                slot = slot * (shard // chunk) + at % shard // chunk
+                key.append(at // shard)
+            yield tuple(key), _Chunk(slot, plane, piece)
 
 
 class StoredSource(Source):
@@ -151,36 +173,8 @@ class StoredSource(Source):
         return pixels if pixels.ndim == 3 else pixels[None]  # Labels have no channel axis.
 
 
-def _as_index(position: int | Sequence[int]) -> int | slice | list[int]:
-    if isinstance(position, int):
-        return position
-    first, count = position[0], len(position)
-    is_run = list(position) == list(range(first, first + count))
-    # TensorStore copies a slice far faster than a list of the same channels.
-    return slice(first, first + count) if is_run else list(position)
-
-
-@cache
-def _thread_context(thread: int, aws_settings: tuple[tuple[str, str], ...]) -> ts.Context:
-    """Return a context that keeps one thread's compression to one core.
-
-    It is never dropped, since its own thread may still be finishing when a read returns.
-    """
-    return ts.Context({"data_copy_concurrency": {"limit": 1}}, _context(aws_settings))
-
-
-@cache
-def _context(aws_settings: tuple[tuple[str, str], ...]) -> ts.Context:
-    """Return this process's context, which holds on to the credentials that it first saw."""
-    return ts.Context({"file_io_sync": False, "s3_request_retries": {"max_retries": 6}})
-
-
 def _damaged(location: Location, error: Exception) -> StoreError:
+    cause = "it is missing" if isinstance(error, FileNotFoundError) else error
     return StoreError(
-        f"Cannot read {location}: {_gist(error)}. If this lasts, run `tqdist verify --repair`."
+        f"Cannot read {location}: {cause}. If this lasts, run `tqdist verify --repair`."
     )
-
-
-def _gist(error: Exception) -> str:
-    """Leave out the source lines, the spec and the server's reply that TensorStore appends."""
-    return str(error).partition(" [")[0].partition("<")[0]

@@ -4,9 +4,9 @@ A change is built in a draft folder. Writing its list of moves commits it: from 
 holds the stack finishes those moves before doing anything else. Every move can be repeated.
 """
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from pathlib import Path
 from uuid import uuid4
 
 from tqdist.location import S3, Local, Location
@@ -108,9 +108,7 @@ def _finish(lease: Lease, draft: Location, moves: list[_Move]) -> None:
             if isinstance(target, S3):
                 _copy_over(lease, S3(staged.url) if staged else None, target)
             else:
-                _rename_over(
-                    Path(draft.url), Path(staged.url) if staged else None, Path(target.url)
-                )
+                _rename_over(draft, staged or None, Local(target.url))
         (draft / _MOVES).remove()
     finally:
         # A successor takes our drafts away, and that is then the fault to report. On S3 it may be
@@ -127,13 +125,13 @@ def _outstanding(draft: Location, moves: list[_Move]) -> list[_Move]:
     return moves
 
 
-def _rename_over(draft: Path, staged: Path | None, target: Path) -> None:
+def _rename_over(draft: Location, staged: Location | None, target: Local) -> None:
     # Both renames go through the draft, so they fail once a successor has taken it away.
-    if target.is_dir() or (staged is None and target.exists()):
-        target.rename(draft / f"old-{uuid4().hex}")
+    if os.path.isdir(target.url) or (staged is None and target.exists()):
+        os.rename(target.url, (draft / f"old-{uuid4().hex}").url)
     if staged:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        staged.replace(target)
+        target.make_parent()
+        os.replace(staged.url, target.url)
 
 
 def _copy_over(lease: Lease, staged: S3 | None, target: S3) -> None:

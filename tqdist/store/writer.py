@@ -2,15 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
 from uuid import uuid4
-
-import numpy as np
 
 from tqdist.errors import StoreError
 from tqdist.location import Location
 from tqdist.store import layout, ngff, swap
-from tqdist.store.arrays import StoredArray, StoredPlanes
 from tqdist.store.catalog import Catalog, gather_catalog, read_record
 from tqdist.store.lease import Lease
 from tqdist.store.records import Failures, ImageRecord, Record, ResultRecord, TableRecord
@@ -66,11 +62,9 @@ class Writer:
         """Begin a change to one image, whose parts are staged by their paths within it."""
         return Draft(self.lease, name)
 
-    def scratch(self, name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> StoredPlanes:
-        """Return a new array that lasts until the image is next settled."""
-        location = swap.workspace(self.lease, name) / uuid4().hex
-        lengths = dict(zip("cyx"[-len(shape) :], shape, strict=True))
-        return StoredArray.create(location, lengths, dtype).at()
+    def scratch(self, name: str) -> Location:
+        """Return a new folder that lasts until the image is next settled."""
+        return swap.workspace(self.lease, name) / uuid4().hex
 
     def publish_image(
         self, draft: Draft, old: ImageRecord | None, new: ImageRecord, staged: list[str]

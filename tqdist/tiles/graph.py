@@ -35,7 +35,7 @@ class Pass:
 
     def tile(self, core: Window, padded: Window) -> Tile | None:
         """Return a tile, or None where it has no tissue and need not be read."""
-        if self.mask is None:
+        if self.mask is None or self.mask.under(padded).all():
             return Tile(core, padded)
         return Tile(core, padded, self.mask.reader(padded)) if self.mask.under(core).any() else None
 

@@ -111,9 +111,7 @@ def _rank(share: float, total: int) -> int:
 
 def _counted(tile: Tile, pixels: Array) -> list[Array]:
     """Return each plane's finite values on tissue."""
-    inside = tile.inside()
-    planes = pixels.reshape(-1, *inside.shape)
-    values = [plane.ravel() if inside.all() else plane[inside] for plane in planes]
+    values = list(map(tile.values_on_tissue, pixels.reshape(-1, *tile.padded.shape)))
     return list(map(_finite, values)) if pixels.dtype.kind == "f" else values
 
 

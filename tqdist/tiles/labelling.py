@@ -1,18 +1,19 @@
 """Connected components across tiles: each tile is labelled alone, then joined at the seams."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Literal, NamedTuple
 
-import cv2
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from tqdist.location import Location
 from tqdist.raster import Array, Raster, Window
 from tqdist.tiles.operations import Tiles
-from tqdist.tiles.renumbering import Lookup, Renumbered, tile_around
+from tqdist.tiles.renumbering import Kept, Pieces, Renumbered, keep_runs
+from tqdist.tiles.runs import connect, extents, find_runs, paint
 from tqdist.tiles.tile import Tile
 
 
@@ -31,81 +32,60 @@ def label(
     """
     width = foreground.shape[1]
     limits = (min_area_px, foreground.shape[0] * width if max_area_px is None else max_area_px)
-    kept = tiles.keep(tiles.map(_is_set, foreground, dtype=np.uint8))
-    survey = partial(_survey, connectivity=connectivity, limits=limits, width=width)
-    surveys = [each for each in tiles.gather(survey, kept) if each]
-    ids = _number(surveys, _join(surveys, kept.shape, connectivity), limits)
-    lookups = {each.core: Lookup(each.pieces, new) for each, new in zip(surveys, ids, strict=True)}
-    pieces = _Pieces(kept, tiles.chunk_px, connectivity)
+    folder = tiles.scratch_for(foreground)
+    survey = partial(_survey, folder=folder, connectivity=connectivity, limits=limits, width=width)
+    surveys = list(tiles.gather(survey, foreground))
+    ids = _number(surveys, _join(surveys, foreground.shape, connectivity), limits)
+    pieces = {each.core: Pieces(each.kept, new) for each, new in zip(surveys, ids, strict=True)}
     count = max((int(new.max()) for new in ids), default=0)
-    return Renumbered(pieces, tiles.chunk_px, lookups, np.dtype(np.uint32)), count
+    return Renumbered(pieces, foreground.shape, tiles.chunk_px, np.uint32), count
 
 
 class _Survey(NamedTuple):
     """The pieces of one tile that may be, or belong to, an object of a wanted size."""
 
     core: Window
-    pieces: Array
+    kept: Kept
     areas: Array
     firsts: Array
     """Where each piece's first pixel comes in the image's raster order."""
-    borders: tuple[Array, ...]
-    """The top, bottom, left and right lines, as positions in `pieces`; -1 on background."""
-
-
-class _Pieces(Raster):
-    """Each tile's own components. A window must lie within one tile."""
-
-    def __init__(self, foreground: Raster, chunk_px: int, connectivity: int) -> None:
-        self.foreground, self.connectivity = foreground, connectivity
-        self.shape, self.dtype, self.grain = foreground.shape, np.dtype(np.int32), (chunk_px,) * 2
-
-    def read(self, window: Window) -> Array:
-        return self.reader(window)()
-
-    def reader(self, window: Window) -> Callable[[], Array]:
-        core = tile_around(window, self.grain[0], self.shape)
-        read = self.foreground.reader(core)
-        return partial(_cut_pieces, read, self.connectivity, window.within(core))
-
-
-def _is_set(pixels: Array) -> Array:
-    return np.asarray(pixels != 0)
-
-
-def _pieces(foreground: Array, connectivity: int) -> tuple[int, Array]:
-    # Of OpenCV's algorithms, only SAUF promises ids in raster order.
-    return cv2.connectedComponentsWithAlgorithm(foreground, connectivity, cv2.CV_32S, cv2.CCL_SAUF)
-
-
-def _cut_pieces(read: Callable[[], Array], connectivity: int, cut: tuple[slice, slice]) -> Array:
-    return _pieces(read(), connectivity)[1][cut]
+    borders: list[Array]
+    """The top, bottom, left and right lines, as pieces counted from 0; -1 on background."""
 
 
 def _survey(
-    tile: Tile, foreground: Array, *, connectivity: int, limits: tuple[int, int], width: int
+    tile: Tile,
+    foreground: Array,
+    *,
+    folder: Location | None,
+    connectivity: int,
+    limits: tuple[int, int],
+    width: int,
 ) -> _Survey | None:
-    count, labels = _pieces(foreground, connectivity)
-    places = np.flatnonzero(foreground != 0)
-    ids = labels.ravel()[places]
-    areas = np.bincount(ids, minlength=count)
-    lines = (labels[0], labels[-1], labels[:, 0], labels[:, -1])
+    runs, core = find_runs(tile.on_tissue(foreground.astype(bool, copy=False))), tile.core
+    pieces = connect(runs, connectivity == 8)
+    found = extents(runs, pieces)
     # Specks that lie wholly inside the tile end here, so noise costs the driver no memory.
-    wanted = (limits[0] <= areas) & (areas <= limits[1])
-    wanted[np.concatenate(lines)] = True
-    wanted[0] = False
-    pieces = np.flatnonzero(wanted).astype(np.int32)
-    if not len(pieces):
+    wanted = (limits[0] <= found.area) & (found.area <= limits[1]) | found.at_edge(core.shape)
+    if not wanted.any():
         return None
-    y, x = np.divmod(places[np.searchsorted(np.maximum.accumulate(ids), pieces)], labels.shape[1])
-    firsts = (y + tile.core.y0) * width + x + tile.core.x0
-    position = np.cumsum(wanted, dtype=np.int32) - 1
-    return _Survey(tile.core, pieces, areas[pieces], firsts, tuple(position[at] for at in lines))
+    pieces = (wanted.cumsum(dtype=np.int32) * wanted - 1).take(pieces)
+    runs, pieces = runs.compress(pieces >= 0, axis=0), pieces.compress(pieces >= 0)
+    kept, borders = keep_runs(folder, core, runs, pieces), _borders(runs, pieces, core.shape)
+    return _Survey(core, kept, found.area[wanted], found.firsts(core, width)[wanted], borders)
+
+
+def _borders(runs: Array, pieces: Array, shape: tuple[int, int]) -> list[Array]:
+    (height, width), numbers = shape, np.arange(1, pieces.max() + 2, dtype=np.int32)
+    lines = [np.zeros(each, np.int32) for each in ((1, width),) * 2 + ((height, 1),) * 2]
+    for line, corner in zip(lines, ((0, 0), (height - 1, 0), (0, 0), (0, width - 1)), strict=True):
+        paint(runs, pieces, numbers, line, corner)
+    return [line.ravel() - 1 for line in lines]
 
 
 def _seams(surveys: Sequence[_Survey], shape: tuple[int, ...]) -> Iterator[Array]:
     """Yield the two lines of pieces that face each other along each seam of the whole image."""
-    starts = np.cumsum([0, *(len(each.pieces) for each in surveys)])
+    starts = np.cumsum([0, *(len(each.areas) for each in surveys)])
     sides = defaultdict(list)
     for start, survey in zip(starts, surveys, strict=False):
         (y0, y1, x0, x1), (top, bottom, left, right) = survey.core, survey.borders
@@ -128,7 +108,7 @@ def _join(surveys: Sequence[_Survey], shape: tuple[int, ...], connectivity: int)
         pairs = np.hstack([(one, other), *diagonals])
         pairs = pairs[:, (pairs >= 0).all(axis=0)]
         links.append(pairs[:, np.diff(pairs, prepend=-1).any(axis=0)])
-    ends, count = np.hstack(links), sum(len(each.pieces) for each in surveys)
+    ends, count = np.hstack(links), sum(len(each.areas) for each in surveys)
     graph = coo_array((np.ones(ends.shape[1], bool), tuple(ends)), shape=(count, count))
     objects: Array = connected_components(graph, directed=False)[1]
     return objects
@@ -144,4 +124,4 @@ def _number(surveys: Sequence[_Survey], objects: Array, limits: tuple[int, int])
     wanted = np.flatnonzero((limits[0] <= areas) & (areas <= limits[1]))
     ids = np.zeros(len(areas), np.uint32)
     ids[wanted[np.argsort(firsts[wanted])]] = np.arange(1, len(wanted) + 1)
-    return np.split(ids[objects], np.cumsum([len(each.pieces) for each in surveys[:-1]], dtype=int))
+    return np.split(ids[objects], np.cumsum([len(each.areas) for each in surveys[:-1]], dtype=int))

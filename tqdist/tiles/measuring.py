@@ -9,6 +9,7 @@ import pandas as pd
 from tqdist.raster import Array, Raster, Window
 from tqdist.tiles.moments import Groups, Statistic, Sums, columns_from, merge, pixel_sums
 from tqdist.tiles.operations import Tiles
+from tqdist.tiles.runs import extents, find_pieces, pixels_by_piece
 from tqdist.tiles.tile import Tile
 
 _BOX = {"y0_px": np.minimum, "y1_px": np.maximum, "x0_px": np.minimum, "x1_px": np.maximum}
@@ -65,27 +66,17 @@ def _measure_tile(
     tile: Tile, labels: Array, channels: Array | None = None, *, statistics: Collection[Statistic]
 ) -> tuple[Window, Array, Sums, Sums]:
     """Return a tile's ids with their sums of position and of intensity, from runs along rows."""
-    places = np.flatnonzero((labels != 0) & tile.inside())
-    ids, width = labels.ravel()[places], labels.shape[1]
-    starts = np.ones(len(ids), bool)
-    starts[1:] = (ids[1:] != ids[:-1]) | (np.diff(places) != 1)
-    row_starts = np.searchsorted(places, np.arange(0, labels.size, width))
-    starts[row_starts[row_starts < len(ids)]] = True
-    starts = np.flatnonzero(starts)
-    lengths = np.diff(starts, append=len(ids))
-    y, x = np.divmod(places[starts], width)
-    y, x, runs = y + tile.core.y0, x + tile.core.x0, Groups(ids[starts])
-    edges = dict(zip(_BOX, (y, y + 1, x, x + lengths), strict=True))
+    labels, (top, _, left, _) = tile.on_tissue(labels), tile.core
+    runs, pieces, ids = find_pieces(labels)
+    found = extents(runs, pieces)
+    edges = (found.y0 + top, found.y1 + top, found.x0 + left, found.x1 + left)
     shape = {
-        "area": runs.sum(lengths),
-        "y": runs.sum(lengths * y),
-        "x": runs.sum(lengths * (x + (lengths - 1) / 2)),
-        **{edge: runs.extreme(pick, edges[edge]) for edge, pick in _BOX.items()},
+        "area": found.area,
+        "y": found.y_sum + top * found.area,
+        "x": found.x_sum + left * found.area,
+        **dict(zip(_BOX, edges, strict=True)),
     }
     if channels is None or not len(channels):
-        return tile.core, runs.ids, shape, {}
-    # Each object's pixels are brought together, so that every sum is one pass in order.
-    moved = lengths[runs.order]
-    shift = np.repeat(starts[runs.order] - (np.cumsum(moved) - moved), moved)
-    values = channels.reshape(-1, labels.size).take(places[shift + np.arange(len(ids))], axis=1)
-    return tile.core, runs.ids, shape, pixel_sums(values, shape["area"].astype(int), statistics)
+        return tile.core, ids, shape, {}
+    values = pixels_by_piece(runs, pieces, found.area, channels.reshape(-1, *labels.shape))
+    return tile.core, ids, shape, pixel_sums(values, found.area, statistics)

@@ -10,11 +10,14 @@ from typing import Literal
 
 import numpy as np
 
+from tqdist.compiling import compiled_with, frozen, unsigned
 from tqdist.raster import Array
 
 Statistic = Literal["mean", "sum", "min", "max", "sd", "kurtosis", "correlation"]
 Sums = dict[str, Array]
 """Named arrays whose last axis runs over objects, or parts of objects."""
+
+_compiled = compiled_with(fastmath={"reassoc"})  # Sums may be taken in any order.
 
 
 class Groups:
@@ -38,22 +41,48 @@ class Groups:
 def pixel_sums(values: Array, areas: Array, statistics: Collection[Statistic]) -> Sums:
     """Return the sums that `statistics` need, from (channel, pixel) values sorted by object."""
     starts = np.cumsum(areas) - areas
-
-    def total(terms: Array) -> Array:
-        return np.add.reduceat(terms, starts, axis=-1, dtype=float)
-
-    sums = {"sum": total(values)}
+    sums = {"sum": np.add.reduceat(values, starts, axis=-1, dtype=float)}
     if {*statistics} - {"mean", "sum"}:
         sums["min"] = np.minimum.reduceat(values, starts, axis=-1)
         sums["max"] = np.maximum.reduceat(values, starts, axis=-1)
     if {*statistics} & {"sd", "kurtosis", "correlation"}:
-        deviations = values - np.repeat(sums["sum"] / areas, areas, axis=-1)
-        squares = deviations * deviations
-        sums["m2"] = total(squares)
+        # Numba has neither half floats nor arithmetic on flags.
+        values = values.astype(np.float32) if values.dtype.char in "e?" else values
+        planes, areas = list(zip(values, sums["sum"] / areas, strict=True)), frozen(areas)
+        sums["m2"], *higher = np.stack([_powers(*each, areas) for each in planes], axis=1)
         if "kurtosis" in statistics:
-            sums["m3"], sums["m4"] = total(squares * deviations), total(squares * squares)
+            sums["m3"], sums["m4"] = higher
         if "correlation" in statistics and len(values) > 1:
-            sums["cross"] = np.array([total(a * b) for a, b in combinations(deviations, 2)])
+            sums["cross"] = np.array([_cross(a, b, areas) for a, b in combinations(planes, 2)])
+    return sums
+
+
+@_compiled
+def _powers(values: Array, means: Array, areas: Array) -> Array:
+    """Return each object's sums of the second, third and fourth powers about its mean."""
+    sums, start = np.empty((3, len(areas))), 0
+    for index, area in enumerate(areas):
+        second = third = fourth = 0.0
+        for at in range(start, start + area):
+            deviation = values[unsigned(at)] - means[index]
+            second, third, fourth = (
+                second + deviation**2,
+                third + deviation**3,
+                fourth + deviation**4,
+            )
+        sums[0, index], sums[1, index], sums[2, index], start = second, third, fourth, start + area
+    return sums
+
+
+@_compiled
+def _cross(one: tuple[Array, Array], other: tuple[Array, Array], areas: Array) -> Array:
+    """Return each object's sum of products about its means, given two (values, means)."""
+    (a, a_means), (b, b_means), sums, start = one, other, np.empty(len(areas)), 0
+    for index, area in enumerate(areas):
+        total = 0.0
+        for at in range(start, start + area):
+            total += (a[unsigned(at)] - a_means[index]) * (b[unsigned(at)] - b_means[index])
+        sums[index], start = total, start + area
     return sums
 
 

@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from dask.base import compute
 from numpy.typing import DTypeLike
 
+from tqdist.location import Location
 from tqdist.raster import Array, Enlarged, InMemory, Raster, Window
+from tqdist.store.arrays import SHARD_PX, StoredArray, StoredPlanes
 from tqdist.tiles.batches import batches, is_one_tile, parcels
 from tqdist.tiles.graph import Mapped, Pass, as_one_task
 from tqdist.tiles.pyramid import Shrunk
@@ -23,18 +25,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 DEFAULT_CHUNK_PX = 2048
-
-
-class Target(Protocol):
-    """An array that is written in whole shards."""
-
-    shard_px: int
-
-    def write(self, window: Window, pixels: Array) -> None:
-        """Store the pixels of one shard."""
-
-    def raster(self) -> Raster:
-        """Return what was written."""
 
 
 @dataclass(frozen=True)
@@ -55,8 +45,8 @@ class Tiles:
     """How many tasks the scheduler runs at once."""
     distributed: bool = False
     """Whether it is a cluster's, whose scheduler is spared the many small tasks of halos."""
-    scratch: Callable[[tuple[int, ...], np.dtype[Any]], Target] | None = None
-    """Makes an array that workers share. Without it, `keep` uses memory."""
+    scratch: Callable[[], Location] | None = None
+    """Names a new folder that workers share. Without it, `keep` uses memory."""
     progress: Callable[[float], None] | None = None
     """Is told the share of each pass that is done."""
 
@@ -90,7 +80,7 @@ class Tiles:
         planes: int | None = None,
     ) -> Raster:
         """Like `map`, for a `kernel(tile, *arrays)` that must know where it is."""
-        trimmed = partial(_trimmed, kernel, np.dtype(dtype), self.mask is not None)
+        trimmed = partial(_trimmed, kernel, np.dtype(dtype))
         lead = () if planes is None else (planes,)
         return Mapped(self._pass(trimmed, inputs, halo_px), lead, np.dtype(dtype))
 
@@ -149,28 +139,36 @@ class Tiles:
 
     def keep(self, raster: Raster) -> Raster:
         """Compute a raster now, and return one that is cheap to read again and again."""
-        if self.scratch is None or max(raster.shape[-2:]) <= self.chunk_px:
+        if (folder := self.scratch_for(raster)) is None:
             return InMemory(self.load(raster))
-        target = self.scratch(raster.shape, raster.dtype)
-        self.write(raster, target)
-        return target.raster()
+        lengths = dict(zip("cyx"[-len(raster.shape) :], raster.shape, strict=True))
+        kept = StoredArray.create(folder, lengths, raster.dtype).at()
+        self.write(raster, kept)
+        return kept
 
-    def write(self, raster: Raster, target: Target) -> None:
+    def scratch_for(self, raster: Raster) -> Location | None:
+        """Return a new folder for what is kept of a raster, or None if memory will do."""
+        return self.scratch() if self.scratch and max(raster.shape[-2:]) > self.chunk_px else None
+
+    def write(self, raster: Raster, target: StoredPlanes) -> None:
         """Store a raster. Each shard has one task, since two writers would corrupt it silently."""
-        for _ in self._by_shard(target).gather(partial(_write, target), raster):
+        for _ in self._by_shard.gather(partial(_write, target), raster):
             pass
 
-    def write_halved(self, raster: Raster, target: Target, half: Target, *, labels: bool) -> None:
+    def write_halved(
+        self, raster: Raster, target: StoredPlanes, half: StoredPlanes, *, labels: bool
+    ) -> None:
         """Store a raster and its next coarser level, in one pass over its pixels."""
         planes = raster.shape[0] if len(raster.shape) == 3 else None
-        passing = self._by_shard(target).map_placed(
+        passing = self._by_shard.map_placed(
             partial(_write_in_passing, target), raster, dtype=raster.dtype, planes=planes
         )
         # The coarser shards begin at even shards of the finer level, so each of those is whole.
         self.write(Shrunk(passing, 1, labels=labels), half)
 
-    def _by_shard(self, target: Target) -> Tiles:
-        return replace(self, chunk_px=target.shard_px, mask=None)
+    @property
+    def _by_shard(self) -> Tiles:
+        return replace(self, chunk_px=SHARD_PX, mask=None)
 
     def _pass(self, kernel: Callable[..., Any], inputs: tuple[Raster, ...], halo_px: int) -> Pass:
         sizes = {raster.shape[-2:] for raster in (*inputs, self.mask) if raster is not None}
@@ -189,11 +187,10 @@ def _without_tile(kernel: Callable[..., Array], tile: Tile, *arrays: Array) -> A
 
 
 def _trimmed(
-    kernel: Callable[..., Array], dtype: np.dtype[Any], masked: bool, tile: Tile, *arrays: Array
+    kernel: Callable[..., Array], dtype: np.dtype[Any], tile: Tile, *arrays: Array
 ) -> Array:
-    core = tile.crop(kernel(tile, *arrays)).astype(dtype, copy=False)
     # Skipped tiles are zero, so the rest of the glass must be too, or chunking would show.
-    return np.where(tile.crop(tile.inside()), core, dtype.type(0)) if masked else core
+    return tile.crop(tile.on_tissue(kernel(tile, *arrays))).astype(dtype, copy=False)
 
 
 def _nearest_pixels(table: pd.DataFrame) -> tuple[Array, Array]:
@@ -213,10 +210,10 @@ def _placed_pixels(tile: Tile, pixels: Array) -> tuple[Window, Array]:
     return tile.core, pixels
 
 
-def _write(target: Target, tile: Tile, pixels: Array) -> None:
+def _write(target: StoredPlanes, tile: Tile, pixels: Array) -> None:
     target.write(tile.core, pixels)
 
 
-def _write_in_passing(target: Target, tile: Tile, pixels: Array) -> Array:
+def _write_in_passing(target: StoredPlanes, tile: Tile, pixels: Array) -> Array:
     _write(target, tile, pixels)
     return pixels

@@ -1,73 +1,67 @@
-"""New ids for a label raster, with each task sent only the ids of its own tile."""
+"""Label rasters that are kept as each tile's runs, so that new ids cost no pass over pixels."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
+from tqdist.location import Location
 from tqdist.raster import Array, Raster, Window
-from tqdist.tiles.graph import Mapped
+from tqdist.store.shards import sealed, unsealed
 from tqdist.tiles.operations import Tiles
+from tqdist.tiles.runs import extents, find_pieces, paint
 from tqdist.tiles.tile import Tile
 
-_STRIP_ROWS = 16
+Kept = Callable[[], bytes]
+"""Fetches a tile's runs, and the piece that each belongs to."""
 
 
-class Lookup(NamedTuple):
-    """One tile's ids, ascending, and what each becomes. Any other id becomes 0."""
+class Pieces(NamedTuple):
+    """What one tile holds of a raster's objects."""
 
-    old: Array
-    new: Array
-
-    def apply(self, ids: Array, out: Array) -> None:
-        """Write the new value of every pixel to `out`, which holds zeros."""
-        highest = int(ids.max(initial=self.old[-1]))
-        if highest <= ids.size:
-            dense = np.zeros(highest + 1, self.new.dtype)
-            dense[self.old] = self.new
-            # `take` widens its indices first, which costs least while they fit in the cache.
-            for y in range(0, len(ids), _STRIP_ROWS):
-                dense.take(ids[y : y + _STRIP_ROWS], out=out[y : y + _STRIP_ROWS], mode="wrap")
-            return
-        places = np.flatnonzero(ids != 0)
-        found = ids.ravel()[places]
-        starts = np.flatnonzero(np.diff(found, prepend=found.dtype.type(0)))
-        at = np.searchsorted(self.old, found[starts]).clip(max=len(self.old) - 1)
-        new = np.where(self.old[at] == found[starts], self.new[at], self.new.dtype.type(0))
-        out.put(places, new.repeat(np.diff(starts, append=len(found))))
+    kept: Kept
+    values: Array
+    """One for each piece."""
 
 
 class Renumbered(Raster):
-    """A (y, x) raster of ids seen through one lookup per tile. Empty tiles are never read."""
+    """A (y, x) raster that is painted from runs when it is read. Elsewhere it is 0."""
 
     def __init__(
-        self, ids: Raster, chunk_px: int, lookups: Mapping[Window, Lookup], dtype: np.dtype[Any]
+        self, tiles: Mapping[Window, Pieces], shape: tuple[int, ...], chunk_px: int, dtype: Any
     ) -> None:
-        self.ids, self.chunk_px = ids, chunk_px
-        self.shape, self.dtype, self.grain = ids.shape, dtype, ids.grain
-        self.lookups = {
-            core: Lookup(old[new != 0], new[new != 0])
-            for core, (old, new) in lookups.items()
-            if new.any()
-        }
+        self.tiles = {core: pieces for core, pieces in tiles.items() if pieces.values.any()}
+        self.shape, self.dtype, self.grain = shape, np.dtype(dtype), (chunk_px, chunk_px)
 
     def read(self, window: Window) -> Array:
         """Return any window, whatever tiles it crosses."""
         return self.reader(window)()
 
     def reader(self, window: Window) -> Callable[[], Array]:
-        """Send only the lookups of the tiles under the window."""
-        parts = []
-        for piece in window.split(self.chunk_px, self.chunk_px):
-            if lookup := self.lookups.get(tile_around(piece, self.chunk_px, self.shape)):
-                parts.append((piece.within(window), self.ids.reader(piece), lookup))
-        return partial(_look_up, parts, window.shape, self.dtype)
+        """Send only the pieces of the tiles under the window."""
+        around = window.coarsen(self.grain[0]).scale(self.grain[0])
+        cores = around.clip(Window.covering(self.shape)).split(*self.grain)
+        under = {core: self.tiles[core] for core in cores if core in self.tiles}
+        return partial(_painted, under, window, self.dtype)
+
+    def through(self, table: Array) -> "Renumbered":
+        """Return the raster with each value but 0 looked up in a table."""
+        looked_up = {
+            core: Pieces(kept, np.where(values, table[values], table.dtype.type(0)))
+            for core, (kept, values) in self.tiles.items()
+        }
+        return Renumbered(looked_up, self.shape, self.grain[0], table.dtype)
 
 
-def tile_around(window: Window, chunk_px: int, shape: tuple[int, ...]) -> Window:
-    """Return the whole tiles that a window touches."""
-    return window.coarsen(chunk_px).scale(chunk_px).clip(Window.covering(shape))
+def keep_runs(folder: Location | None, core: Window, runs: Array, pieces: Array) -> Kept:
+    """Put a tile's runs in a scratch folder, or hold them in memory if there is none."""
+    data = sealed(np.concatenate([runs.ravel(), pieces], dtype=np.int32).tobytes())
+    if folder is None:
+        return partial(bytes, data)
+    (folder / (name := f"{core.y0}-{core.x0}")).write(data)
+    return partial(_fetch, folder, name)
 
 
 def relabel(tiles: Tiles, labels: Raster, table: Array) -> Raster:
@@ -75,13 +69,10 @@ def relabel(tiles: Tiles, labels: Raster, table: Array) -> Raster:
 
     An id that the table sends to 0 is dropped, so a table of flags paints the chosen objects.
     """
-    if isinstance(labels, Renumbered):
-        lookups = {core: Lookup(old, table[new]) for core, (old, new) in labels.lookups.items()}
-        return Renumbered(labels.ids, labels.chunk_px, lookups, table.dtype)
-    labels = tiles.keep(labels) if isinstance(labels, Mapped) else labels
-    found = tiles.everywhere.gather(_first_pixels, labels)
-    lookups = {core: Lookup(ids, table[ids]) for core, ids, _, _ in found}
-    return Renumbered(labels, tiles.chunk_px, lookups, table.dtype)
+    if not isinstance(labels, Renumbered):
+        found = {each.core: each.pieces for each in _surveys(tiles, labels)}
+        labels = Renumbered(found, labels.shape, tiles.chunk_px, labels.dtype)
+    return labels.through(table)
 
 
 def select(tiles: Tiles, labels: Raster, chosen: Array) -> Raster:
@@ -97,32 +88,45 @@ def in_raster_order(tiles: Tiles, labels: Raster) -> tuple[Raster, Array]:
     Returns the uint32 raster and the former ids in their new order, whose length is the count.
     The labels are computed once. They need not be connected, and are not cut to the tissue.
     """
-    labels = tiles.keep(labels) if isinstance(labels, Mapped) else labels
-    found = list(tiles.everywhere.gather(_first_pixels, labels))
-    ids, ys, xs = (np.concatenate([each[column] for each in found]) for column in (1, 2, 3))
-    seen = ids[np.lexsort((xs, ys))]
-    distinct, first = np.unique(seen, return_index=True)
-    order = np.argsort(first)
-    new = (np.argsort(order) + 1).astype(np.uint32)
-    lookups = {core: Lookup(old, new[np.searchsorted(distinct, old)]) for core, old, _, _ in found}
-    return Renumbered(labels, tiles.chunk_px, lookups, new.dtype), distinct[order]
+    found = _surveys(tiles, labels)
+    ids = np.concatenate([each.pieces.values for each in found])
+    former = pd.unique(ids[np.argsort(np.concatenate([each.firsts for each in found]))])
+    ranks = pd.Index(former)
+    renumbered = {
+        core: Pieces(kept, (ranks.get_indexer(values) + 1).astype(np.uint32))
+        for core, (kept, values), _ in found
+    }
+    return Renumbered(renumbered, labels.shape, tiles.chunk_px, np.uint32), former
 
 
-def _first_pixels(tile: Tile, labels: Array) -> tuple[Window, Array, Array, Array]:
-    """Return a tile's ids, ascending, and the image's y and x of the first pixel of each."""
-    starts = labels != 0
-    starts[:, 1:] &= labels[:, 1:] != labels[:, :-1]
-    ys, xs = np.divmod(np.flatnonzero(starts), starts.shape[1])
-    ids, first = np.unique(labels[ys, xs], return_index=True)
-    return tile.core, ids, ys[first] + tile.core.y0, xs[first] + tile.core.x0
+class _Survey(NamedTuple):
+    core: Window
+    pieces: Pieces
+    firsts: Array
+    """Where each piece's first pixel comes in the image's raster order."""
 
 
-def _look_up(
-    parts: list[tuple[tuple[slice, slice], Callable[[], Array], Lookup]],
-    shape: tuple[int, int],
-    dtype: np.dtype[Any],
-) -> Array:
-    pixels = np.zeros(shape, dtype)
-    for place, read, lookup in parts:
-        lookup.apply(read(), pixels[place])
-    return pixels
+def _surveys(tiles: Tiles, labels: Raster) -> list[_Survey]:
+    survey = partial(_survey, tiles.scratch_for(labels), labels.shape[1])
+    return list(tiles.everywhere.gather(survey, labels))
+
+
+def _survey(folder: Location | None, width: int, tile: Tile, labels: Array) -> _Survey:
+    (runs, pieces, ids), core = find_pieces(labels), tile.core
+    kept = keep_runs(folder if len(runs) else None, core, runs, pieces)
+    return _Survey(core, Pieces(kept, ids), extents(runs, pieces).firsts(core, width))
+
+
+def _fetch(folder: Location, name: str) -> bytes:
+    """Hold on to the folder itself, since a temporary one lasts only as long as it is held."""
+    return (folder / name).read()
+
+
+def _painted(tiles: Mapping[Window, Pieces], window: Window, dtype: np.dtype[Any]) -> Array:
+    canvas = np.zeros(window.shape, dtype)
+    for core, (kept, values) in tiles.items():
+        numbers = np.frombuffer(unsealed(kept()), np.int32)
+        runs, pieces = np.split(numbers, [len(numbers) // 4 * 3])
+        corner = (window.y0 - core.y0, window.x0 - core.x0)
+        paint(runs.reshape(-1, 3), pieces, values, canvas, corner)
+    return canvas

@@ -35,6 +35,14 @@ class Tile:
         """Return which pixels of the padded window are tissue: all, if there is no mask."""
         return self._mask() != 0 if self._mask else np.ones(self.padded.shape, bool)
 
+    def on_tissue(self, array: Array) -> Array:
+        """Return a (..., y, x) array that covers the padded window, with zero off the tissue."""
+        return np.where(self.inside(), array, array.dtype.type(0)) if self._mask else array
+
+    def values_on_tissue(self, plane: Array) -> Array:
+        """Return, in raster order, the tissue's pixels of a plane that covers the padded window."""
+        return plane[self.inside()] if self._mask else plane.ravel()
+
     def owned(self) -> Array:
         """Return which pixels of the padded window are tissue and lie in the core."""
         owned = np.zeros(self.padded.shape, bool)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from tqdist.errors import InputError
 from tqdist.image import Image, Shape, Source
 from tqdist.raster import Array, Raster, Window
-from tqdist.runner.direct import temporary_array
+from tqdist.runner.direct import temporary_folder
 from tqdist.runner.identity import unchanged_scan
 from tqdist.scans import open_scan
 from tqdist.store.stack import StoredImage
@@ -38,5 +38,5 @@ class _Halved(Source):
     def read(self, t: int, z: int, channels: Sequence[int], window: Window) -> Array:
         if (key := (t, z, *channels)) not in self._kept:
             halved = Shrunk(self.finer.planes(t, z, channels), 1)
-            self._kept[key] = Tiles(scratch=temporary_array).keep(halved)
+            self._kept[key] = Tiles(scratch=temporary_folder).keep(halved)
         return self._kept[key].read(window)

@@ -7,9 +7,9 @@ floats, a flat region would be split by rounding errors that differ from tile to
 from math import ceil, isqrt
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
+from tqdist.compiling import compiled
 from tqdist.raster import Array
 
 NIBLACK_WEIGHT = 0.2
@@ -74,7 +74,7 @@ def _disc_bands(radius_px: int) -> Array:
     return np.column_stack([tops, bottoms, radius_px - halves[tops], radius_px + halves[tops] + 1])
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled
 def _levels(counts: Array, low: float, gain: float, margin_px: int) -> Array:
     """Return float32 grey levels, with the first and last column repeated in a margin."""
     levels = np.empty((len(counts), counts.shape[1] + 2 * margin_px), np.float32)
@@ -87,7 +87,7 @@ def _levels(counts: Array, low: float, gain: float, margin_px: int) -> Array:
     return levels
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled
 def _convolve(levels: Array, weights: Array, blurred: Array) -> None:
     # OpenCV rounds differently at the end of a row, which would tie the result to the tile.
     down, across = np.empty(levels.shape[1], np.float32), np.empty(blurred.shape[1], np.float32)
@@ -98,7 +98,7 @@ def _convolve(levels: Array, weights: Array, blurred: Array) -> None:
             blurred[y, x] = np.rint(across[x])
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled
 def _weigh(values: Array, stride: int, weights: Array, total: Array) -> None:
     """Set `total[x]` to the sum of `weights[tap] * values[x + tap * stride]`, in that order."""
     total[:] = 0
@@ -115,7 +115,7 @@ def _weigh(values: Array, stride: int, weights: Array, total: Array) -> None:
             total[x] = total[x] + wa * a[x] + wb * b[x] + wc * c[x] + wd * d[x]
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled
 def _above_disc(levels: Array, bands: Array, area: int, table: Array, squares: Array) -> Array:
     """Threshold a padded strip, by summed-area tables of its levels and of their squares.
 
@@ -144,7 +144,7 @@ def _above_disc(levels: Array, bands: Array, area: int, table: Array, squares: A
     return above
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled
 def _disc_sums(table: Array, bands: Array, y: int) -> Array:
     sums = np.zeros(table.shape[1] - len(table) + 1, table.dtype)
     for band in range(len(bands)):

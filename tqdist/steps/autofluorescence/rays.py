@@ -3,11 +3,11 @@
 from functools import cache
 from math import acos, ceil, tau
 
-import numba
 import numpy as np
 import pandas as pd
 from skimage.morphology import skeletonize
 
+from tqdist.compiling import compiled
 from tqdist.raster import Array
 
 FREE, REAL, BODY, SEED = range(4)
@@ -75,7 +75,7 @@ def _fan(glow_px: int) -> tuple[Array, Array]:
     return rays[moves], np.cumsum(moves.sum(axis=1))
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled
 def _walk(skeleton: Array) -> Array:
     """Return the flat places of the seeds of a skeleton that is padded with background."""
     width, on = skeleton.shape[1], skeleton.ravel()
@@ -91,7 +91,7 @@ def _walk(skeleton: Array) -> Array:
     return found
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled
 def _spread(on: Array, steps: Array, around: Array, queue: list[np.intp]) -> None:
     for place in queue:
         steps[place] = 0
@@ -105,7 +105,7 @@ def _spread(on: Array, steps: Array, around: Array, queue: list[np.intp]) -> Non
         done += 1
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled
 def _cast(
     marked: Array,
     terrain: Array,

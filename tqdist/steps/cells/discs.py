@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from functools import partial
 
-import numba
 import numpy as np
 
+from tqdist.compiling import compiled
 from tqdist.raster import Array, Raster, Window
 
 
@@ -49,7 +49,7 @@ def _read(discs: Array, window: Window) -> Array:
     return _paint(discs, *window)
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled
 def _paint(discs: Array, y0: int, y1: int, x0: int, x1: int) -> Array:
     ids = np.zeros((y1 - y0, x1 - x0), np.uint32)
     nearest = np.empty(ids.shape, np.int32)

@@ -3,10 +3,10 @@
 from math import ceil
 from typing import NamedTuple
 
-import numba
 import numpy as np
 from scipy.spatial import KDTree
 
+from tqdist.compiling import compiled
 from tqdist.raster import Array
 from tqdist.steps.shared.distances import depth_px
 from tqdist.steps.shared.filters import as_counts, blur, blur_reach_px, local_max, local_min
@@ -130,7 +130,7 @@ def share_out(blobs: Array, radii: Array) -> tuple[Array, Array]:
     return owners, points
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled
 def _claim(owners: Array, least: Array, blobs: Array, points: Array, radii: Array) -> None:
     for index, (y, x) in enumerate(points):
         reach, blob = int(STRETCH * radii[index]), blobs[y, x]

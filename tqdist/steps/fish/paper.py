@@ -31,7 +31,7 @@ def nuclear_blobs(tiles: Tiles, plane: Raster, pixel_size_um: float) -> Raster:
     threshold = histogram(tiles, smooth).otsu()
     kernel = partial(_nuclear, threshold=threshold, median_px=median_px, erosion_px=erosion_px)
     mask = tiles.map(kernel, smooth, dtype=np.uint8, halo_px=median_px + erosion_px)
-    return tiles.keep(label(tiles, mask, min_area_px=ceil(SMALLEST_BLOB * scale**2))[0])
+    return label(tiles, mask, min_area_px=ceil(SMALLEST_BLOB * scale**2))[0]
 
 
 def spot_labels(

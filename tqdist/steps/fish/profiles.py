@@ -76,13 +76,13 @@ def find_profiles(tiles: Tiles, plane: Raster, stain: Stain | None) -> Raster:
     kernel, halo_px = partial(outlines.outline, stain=stain), outlines.outline_reach_px(stain)
     mask = tiles.keep(tiles.map(kernel, plane, dtype=np.uint8, halo_px=halo_px))
     filled = _fill_holes(tiles, mask, ceil(LARGEST_HOLE * usual_px))
-    blobs = tiles.keep(label(tiles, filled, min_area_px=ceil(SMALLEST_PROFILE * usual_px))[0])
+    blobs = label(tiles, filled, min_area_px=ceil(SMALLEST_PROFILE * usual_px))[0]
     kernel, halo_px = partial(outlines.centres, stain=stain), outlines.centres_reach_px(stain)
     radii = tiles.keep(tiles.map(kernel, blobs, dtype=np.float32, halo_px=halo_px))
     halo_px = outlines.share_out_reach_px(stain)
     parting = partial(_parted, shape=plane.shape)
     parted = tiles.map_placed(parting, blobs, radii, dtype=seed_type(plane.shape), halo_px=halo_px)
-    return tiles.keep(in_raster_order(tiles, parted)[0])
+    return in_raster_order(tiles, parted)[0]
 
 
 def _fill_holes(tiles: Tiles, mask: Raster, most_px: int) -> Raster:

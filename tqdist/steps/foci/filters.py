@@ -1,9 +1,9 @@
 """Smoothing and Focus-flow. Every sum has a fixed order, so no tiling changes a single bit."""
 
 import cv2
-import numba
 import numpy as np
 
+from tqdist.compiling import compiled
 from tqdist.raster import Array
 from tqdist.steps.shared.filters import local_mean
 
@@ -23,7 +23,7 @@ def without_hot_pixels(plane: Array, quantum: float) -> Array:
     return cooled
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled
 def _cool(around: Array, ranges: float, quantum: float, cooled: Array) -> None:
     for y in range(len(cooled)):
         above, row, below, result = around[y], around[y + 1], around[y + 2], cooled[y]
@@ -76,7 +76,7 @@ def focus_flow(plane: Array, radius_px: float) -> Array:
     return _flow(gradient, cosines, (distance <= radius_px).sum(axis=1))
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled
 def _flow(gradient: Array, cosines: Array, heights: Array) -> Array:
     """Sum over the disc a column at a time, with its four quadrants folded onto one."""
     reach, span = len(heights) - 1, gradient.shape[2]
@@ -97,7 +97,7 @@ def _flow(gradient: Array, cosines: Array, heights: Array) -> Array:
     return flow
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled
 def _fold(gradient: Array, y: int, reach: int, folded: Array) -> None:
     """Join the rows above `y` to those below. The gradient's lengths are summed outwards."""
     for dy in range(reach + 1):
@@ -108,7 +108,7 @@ def _fold(gradient: Array, y: int, reach: int, folded: Array) -> None:
             _add_pairs(row, gradient[part, y - dy], 1, gradient[part, y + dy], sign)
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled
 def _weigh(rows: Array, weights: Array, count: int, total: Array) -> None:
     """Sum the first rows by their weights. Four at a time spares most of the stores."""
     total[:] = 0
@@ -119,7 +119,7 @@ def _weigh(rows: Array, weights: Array, count: int, total: Array) -> None:
             total[x] += (a * p[x] + b * q[x]) + (c * r[x] + d * s[x])
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled
 def _add_pairs(total: Array, one: Array, a: int, other: Array, b: int) -> None:
     for x in range(len(total)):
         total[x] += np.float32(a) * one[x] + np.float32(b) * other[x]

@@ -8,9 +8,9 @@ h. So they are those of the usual transform, less any that stretch beyond the re
 from typing import NamedTuple
 
 import cv2
-import numba
 import numpy as np
 
+from tqdist.compiling import compiled, compiled_with
 from tqdist.raster import Array
 
 
@@ -47,7 +47,7 @@ def _local_maxima(plane: Array) -> tuple[Array, Array]:
     return np.divmod(np.flatnonzero(_is_highest(around)), plane.shape[1])
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled
 def _is_highest(around: Array) -> Array:
     highest = np.empty((around.shape[0] - 2, around.shape[1] - 2), np.bool_)
     for y in range(len(highest)):
@@ -59,7 +59,7 @@ def _is_highest(around: Array) -> Array:
     return highest
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled
 def _caps(plane: Array, ys: Array, xs: Array, reach: int, h: float) -> tuple[Array, Array, Array]:
     """Spread from each peak over what lies within h of it. Keep it if that ends unbeaten."""
     (height, width), count = plane.shape, 0
@@ -86,7 +86,7 @@ def _caps(plane: Array, ys: Array, xs: Array, reach: int, h: float) -> tuple[Arr
     return labels, peaks[:count], shifts[:count]
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled
 def _falls(plane: Array, ys: Array, xs: Array, reach: int) -> Array:
     """Take the highest neighbour again and again, and return how low each flood had to go."""
     (height, width), values = plane.shape, plane.ravel()
@@ -109,14 +109,14 @@ def _falls(plane: Array, ys: Array, xs: Array, reach: int) -> Array:
     return falls
 
 
-@numba.njit(nogil=True, cache=True, inline="always")
+@compiled_with(inline="always")
 def _ends(level: float, top: float, dy: int, dx: int, reach: int) -> bool:
     """Say whether a pixel is higher than the peak, or is out of its reach."""
     is_earlier = dy < 0 or (dy == 0 and dx < 0)
     return level > top or (level == top and is_earlier) or dy * dy + dx * dx > reach * reach
 
 
-@numba.njit(nogil=True, cache=True, inline="always")
+@compiled_with(inline="always")
 def _push(places: Array, levels: Array, size: int, place: int, level: float) -> int:
     """Add to a heap whose highest level comes first."""
     at = size
@@ -127,7 +127,7 @@ def _push(places: Array, levels: Array, size: int, place: int, level: float) -> 
     return size + 1
 
 
-@numba.njit(nogil=True, cache=True, inline="always")
+@compiled_with(inline="always")
 def _pop(places: Array, levels: Array, size: int) -> int:
     last, at = size - 1, 0
     while 2 * at + 1 < last:

@@ -7,10 +7,10 @@ from typing import Literal, NamedTuple
 from zipfile import BadZipFile, ZipFile
 from zlib import error as zlib_error
 
-import numba
 import numpy as np
 from pydantic import Field
 
+from tqdist.compiling import compiled
 from tqdist.errors import InputError
 from tqdist.image import Frozen, ImageInfo
 from tqdist.raster import Array
@@ -101,7 +101,7 @@ class Model:
             np.savez_compressed(file, card=card, **arrays)
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled
 def _margins(centred: Array, axes: Array, vectors: Array, gamma: float, weights: Array) -> Array:
     """Take a row at a time: BLAS would round each by the company that its tile gave it."""
     margins = np.full(len(centred), weights[-1])

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from functools import partial
 
-import numba
 import numpy as np
 
+from tqdist.compiling import compiled
 from tqdist.raster import Array, Enlarged, Raster, Window
 from tqdist.steps.foci.rings import SECTORS
 
@@ -42,7 +42,7 @@ def _paint(
     return labels
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled
 def _fill(labels: Array, corner: Array, boxes: Array, points: Array, radii_px: Array) -> None:
     """Give each pixel the complement of its focus's row, which no id can equal."""
     for row, radii in enumerate(radii_px):
@@ -58,7 +58,7 @@ def _fill(labels: Array, corner: Array, boxes: Array, points: Array, radii_px: A
                     labels[y, x] = ~row
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled
 def _rename(
     labels: Array, offset: Array, boxes: Array, ids: Array, tissue: Array, factor: int
 ) -> None:

@@ -4,9 +4,9 @@ from functools import cache
 from itertools import pairwise
 from math import ceil
 
-import numba
 import numpy as np
 
+from tqdist.compiling import compiled
 from tqdist.raster import Array
 
 EDGES = np.array([0, 0.14, 0.26, 0.4, 0.56, 0.75, 1, 1.35, 1.85, 2.5, 3.4])
@@ -65,7 +65,7 @@ def _cells(radius_px: float) -> tuple[Array, Array, Array]:
     return dy[order], dx[order], np.cumsum([0, *map(len, cells)])
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled
 def _moments(plane: Array, ys: Array, xs: Array, dy: Array, dx: Array, starts: Array) -> Array:
     (height, width), values, reach = plane.shape, plane.ravel(), dy.max()
     moments, offsets = np.empty((2, len(ys), len(starts) - 1)), dy * width + dx
@@ -86,7 +86,7 @@ def _moments(plane: Array, ys: Array, xs: Array, dy: Array, dx: Array, starts: A
     return moments
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled
 def _mirrored(centre: int, reach: int, size: int) -> Array:
     period = max(2 * size - 2, 1)
     places = np.arange(centre - reach, centre + reach + 1) % period

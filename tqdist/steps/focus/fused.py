@@ -5,16 +5,15 @@ Numba turns a loop over them into vector instructions only if it knows their num
 """
 
 import cv2
-import numba
 import numpy as np
 
+from tqdist.compiling import compiled_with, unsigned
 from tqdist.raster import Array
 from tqdist.steps.focus import measures, sharpness
 
 Weights = tuple[np.float32, ...]
 
-_compiled = numba.njit(nogil=True, cache=True, fastmath=True)
-_at = np.uint64  # A signed index would be checked for wrapping round at every pixel.
+_compiled = compiled_with(fastmath=True)
 
 
 def column_sums(padded: Array, mask: Array, tops: Array, kernel_px: int, sigma_px: float) -> Array:
@@ -83,9 +82,9 @@ def _add_energy(
 @_compiled
 def _down(plane: Array, y: int, weights: Weights, line: Array) -> None:
     for x in range(len(line)):
-        total = weights[0] * plane[_at(y), x]
+        total = weights[0] * plane[unsigned(y), x]
         for k in range(1, len(weights)):
-            total += weights[k] * (plane[_at(y + k), x] + plane[_at(y - k), x])
+            total += weights[k] * (plane[unsigned(y + k), x] + plane[unsigned(y - k), x])
         line[x] = total
 
 
@@ -94,7 +93,7 @@ def _down_odd(plane: Array, y: int, weights: Weights, line: Array) -> None:
     for x in range(len(line)):
         total = np.float32(0)
         for k in range(1, len(weights)):
-            total += weights[k] * (plane[_at(y + k), x] - plane[_at(y - k), x])
+            total += weights[k] * (plane[unsigned(y + k), x] - plane[unsigned(y - k), x])
         line[x] = total
 
 
@@ -103,9 +102,9 @@ def _along(line: Array, weights: Weights, row: Array) -> None:
     reach = len(weights) - 1
     near = line[(len(line) - len(row)) // 2 - reach :]
     for x in range(len(row)):
-        total = weights[0] * near[_at(x + reach)]
+        total = weights[0] * near[unsigned(x + reach)]
         for k in range(1, len(weights)):
-            total += weights[k] * (near[_at(x + reach + k)] + near[_at(x + reach - k)])
+            total += weights[k] * (near[unsigned(x + reach + k)] + near[unsigned(x + reach - k)])
         row[x] = total
 
 
@@ -116,5 +115,5 @@ def _along_odd(line: Array, weights: Weights, row: Array) -> None:
     for x in range(len(row)):
         total = np.float32(0)
         for k in range(1, len(weights)):
-            total += weights[k] * (near[_at(x + reach + k)] - near[_at(x + reach - k)])
+            total += weights[k] * (near[unsigned(x + reach + k)] - near[unsigned(x + reach - k)])
         row[x] = total

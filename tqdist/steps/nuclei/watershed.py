@@ -7,9 +7,9 @@ pixels the first in raster order counts as the higher.
 
 import heapq
 
-import numba
 import numpy as np
 
+from tqdist.compiling import compiled, compiled_with
 from tqdist.raster import Array
 
 _OFF = np.iinfo(np.int16).min
@@ -31,7 +31,7 @@ def watershed(relief: Array, *, dip: float, climb_px: int, merge_px: int) -> Arr
     return seeds
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled
 def _ways_up(relief: Array, dip: float, merge_px: int) -> Array:
     """Return the y and x step that each pixel takes: none from a seed, `_OFF` off the relief."""
     height, width = relief.shape
@@ -47,7 +47,7 @@ def _ways_up(relief: Array, dip: float, merge_px: int) -> Array:
     return ways
 
 
-@numba.njit(nogil=True, cache=True, inline="always")
+@compiled_with(inline="always")
 def _steepest_neighbour(relief: Array, y: int, x: int) -> tuple[int, int]:
     best, steepest = (y, x), -1.0
     for v in range(max(y - 1, 0), min(y + 2, relief.shape[0])):
@@ -58,7 +58,7 @@ def _steepest_neighbour(relief: Array, y: int, x: int) -> tuple[int, int]:
     return best
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled
 def _higher_ground(
     relief: Array, y: int, x: int, dip: float, merge_px: int, visitor: Array
 ) -> tuple[int, int]:
@@ -79,7 +79,7 @@ def _higher_ground(
     return y, x
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled
 def _climb(ways: Array, climb_px: int, seeds: Array) -> None:
     height, width = seeds.shape
     for y in range(height):

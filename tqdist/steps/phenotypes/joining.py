@@ -5,10 +5,10 @@ A set of markers is a whole number with one bit for each.
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 from scipy.spatial import KDTree
 
+from tqdist.compiling import compiled
 from tqdist.errors import InputError
 from tqdist.raster import Array
 
@@ -80,7 +80,7 @@ def _pairs_within(points_um: Array, reach_um: float) -> Array:
     return np.asarray(tree.query_pairs(reach_um - _ROUNDING_UM, output_type="ndarray"))
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled
 def _join(pairs: Array, sets: Array, points_um: Array, kinds: Array, reach_um: Array) -> Array:
     """Return the first detection of each one's cell, and leave the cell's markers there."""
     roots, following = np.arange(len(sets)), np.full(len(sets), -1)
@@ -97,7 +97,7 @@ def _join(pairs: Array, sets: Array, points_um: Array, kinds: Array, reach_um: A
     return roots
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled
 def _members(first: int, following: Array) -> list[int]:
     members = [first]
     while following[members[-1]] >= 0:
@@ -105,7 +105,7 @@ def _members(first: int, following: Array) -> list[int]:
     return members
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled
 def _are_in_reach(
     ours: list[int], theirs: list[int], points_um: Array, kinds: Array, reach_um: Array
 ) -> bool:

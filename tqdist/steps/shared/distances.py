@@ -1,8 +1,8 @@
 """Euclidean distances up to a limit, in whole numbers so that ties fall alike in every tile."""
 
-import numba
 import numpy as np
 
+from tqdist.compiling import compiled
 from tqdist.raster import Array
 
 
@@ -26,7 +26,7 @@ def grown_at(labels: Array, distance_px: float, ys: Array, xs: Array) -> Array:
     return _first_found(labels, ys, xs, np.column_stack([dy, dx])[order])
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled
 def _first_found(labels: Array, ys: Array, xs: Array, steps: Array) -> Array:
     ids = np.zeros(len(ys), labels.dtype)
     for index in range(len(ys)):
@@ -38,7 +38,7 @@ def _first_found(labels: Array, ys: Array, xs: Array, steps: Array) -> Array:
     return ids
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled
 def _depth(mask: Array, limit_px: int) -> Array:
     """Find distances along columns, then try each offset along a whole row at once."""
     height, width = mask.shape
@@ -60,7 +60,7 @@ def _depth(mask: Array, limit_px: int) -> Array:
     return depth
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled
 def _improve(best: Array, squared: Array, offset: int) -> int:
     """Let each pixel of a row try the columns `offset` away; return the largest that is left."""
     cost, largest = np.int32(offset**2), np.int32(0)
@@ -72,7 +72,7 @@ def _improve(best: Array, squared: Array, offset: int) -> int:
     return int(largest)
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled
 def _nearest(labels: Array, limit_px: int) -> tuple[Array, Array]:
     """Return the squared distance to the nearest non-zero pixel, capped, and its value."""
     height, width = labels.shape

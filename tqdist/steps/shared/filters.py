@@ -8,9 +8,9 @@ from collections.abc import Callable
 from math import ceil
 
 import cv2
-import numba
 import numpy as np
 
+from tqdist.compiling import compiled
 from tqdist.raster import Array
 
 _LARGEST_DIRECT_RADIUS_PX = 24
@@ -82,7 +82,7 @@ def convolve(plane: Array, weights: Array) -> Array:
     return filtered
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled
 def _convolve(plane: Array, rows: Array, columns: Array, weights: Array, filtered: Array) -> None:
     """Filter a plane as if it were padded: `rows` and `columns` say what each would hold."""
     radius, width = len(weights) - 1, plane.shape[1]
@@ -95,7 +95,7 @@ def _convolve(plane: Array, rows: Array, columns: Array, weights: Array, filtere
         _weigh(line, along, weights, filtered[y])
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled
 def _weigh(values: Array, starts: Array, weights: Array, total: Array) -> None:
     """Sum the runs of `values` that begin at `starts`, in weighted pairs from the middle out."""
     total[:] = 0
@@ -124,7 +124,7 @@ def summits(relief: Array, radius_px: float, floor: float = 0) -> tuple[Array, A
     return ys[unbeaten], xs[unbeaten]
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled
 def _unbeaten(relief: Array, ys: Array, xs: Array, radius: float) -> Array:
     unbeaten = np.ones(len(ys), np.bool_)
     for index, (y, x) in enumerate(zip(ys, xs)):  # noqa: B905

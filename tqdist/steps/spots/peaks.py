@@ -3,10 +3,10 @@
 from math import ceil
 
 import cv2
-import numba
 import numpy as np
 import pandas as pd
 
+from tqdist.compiling import compiled
 from tqdist.raster import Array
 from tqdist.steps.shared.filters import (
     as_counts,
@@ -110,7 +110,7 @@ def _slope(padded: Array, ys: Array, xs: Array) -> Array:
     return np.asarray(np.sqrt(down**2 + across**2) / 2)
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled
 def _eigenvalues(padded: Array, scale: float, least: Array, most: Array) -> None:
     for y in range(len(least)):
         above, row, below = padded[y], padded[y + 1], padded[y + 2]

@@ -1,8 +1,8 @@
 """Dilation by a disc of any size in four sweeps, three times quicker than a distance transform."""
 
-import numba
 import numpy as np
 
+from tqdist.compiling import compiled
 from tqdist.raster import Array
 
 
@@ -14,7 +14,7 @@ def dilate(mask: Array, radius_px: float) -> Array:
     return _sweep(np.ascontiguousarray(mask), reaches)
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled
 def _sweep(mask: Array, reaches: Array) -> Array:
     height, width = mask.shape
     rises = np.where(mask, np.int16(0), np.int16(len(reaches) - 1))
@@ -34,7 +34,7 @@ def _sweep(mask: Array, reaches: Array) -> Array:
     return grown
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled
 def _lower(row: Array, neighbours: Array) -> None:
     for x in range(len(row)):
         row[x] = min(row[x], neighbours[x] + 1)

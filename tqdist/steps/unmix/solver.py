@@ -7,8 +7,8 @@ share a few hundred guesses, so each one's inverse is kept, and a try costs one 
 """
 
 import numpy as np
-from numba import njit
 
+from tqdist.compiling import compiled_with
 from tqdist.raster import Array
 
 _CACHE_BYTES = 16 * 2**20
@@ -17,7 +17,7 @@ _BOLD_TRIES = 3
 _MOST_TRIES = 10_000
 _ROUNDING = 1e-14
 
-_compiled = njit(nogil=True, cache=True, error_model="numpy")
+_compiled = compiled_with(error_model="numpy")
 
 
 def unmix(cube: Array, spectra: Array, weights: Array | None = None, dark: float = 0.0) -> Array:

@@ -1,9 +1,9 @@
 """Where the cells of a section lie, how large they are and which markers they carry."""
 
-import numba
 import numpy as np
 import pandas as pd
 
+from tqdist.compiling import compiled
 from tqdist.raster import Array
 from tqdist.steps.cells.simulation.chance import Chance
 
@@ -90,7 +90,7 @@ def _positivity(chance: Chance, lineage: Array) -> pd.DataFrame:
     return pd.DataFrame(positive, columns=MARKERS)
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled
 def _with_room(places: Array, radii: Array) -> Array:
     """Return which discs, taken in turn, overlap none that was kept before."""
     kept = np.zeros(len(places), np.bool_)

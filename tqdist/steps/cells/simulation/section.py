@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-import numba
 import numpy as np
 import pandas as pd
 
+from tqdist.compiling import compiled
 from tqdist.raster import Array
 from tqdist.steps.cells.simulation.chance import Chance, ramp
 from tqdist.steps.cells.simulation.layout import MACROPHAGE, lay_out
@@ -80,7 +80,7 @@ def _territories(chance: Chance, cells: pd.DataFrame) -> tuple[Array, Array, Arr
     return _nearest_two(np.ascontiguousarray(shapes, float), bends, chance.pixel_size_um)
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled
 def _nearest_two(shapes: Array, bends: Array, pixel_size_um: float) -> tuple[Array, Array, Array]:
     """Return each pixel's nearest nucleus, and its distance from that one and from the next."""
     _, height, width = bends.shape

@@ -3,8 +3,8 @@ import tempfile
 
 import pytest
 
+from tqdist.compiling import find_room_for_kernels
 from tqdist.errors import RequestError
-from tqdist.steps.compiling import find_room_for_kernels
 
 
 @pytest.fixture

@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+import tensorstore as ts
+import zarr
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tqdist.errors import StoreError
+from tqdist.location import Location
+from tqdist.raster import Window
+from tqdist.store import arrays
+from tqdist.store.arrays import StoredArray
+
+TYPES = ["bool", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "f2", "f4", "f8"]
+
+
+@pytest.fixture(autouse=True, scope="module")
+def small_shards():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(arrays, "SHARD_PX", 16)
+        patch.setattr(arrays, "CHUNK_PX", 8)
+        yield
+
+
+def stored(folder, pixels, shard_c=1):
+    lengths = dict(zip("cyx", pixels.shape, strict=True))
+    array = StoredArray.create(Location.of(folder), lengths, pixels.dtype, shard_c)
+    for window in Window.covering(pixels.shape).split(16, 16):
+        array.at().write(window, pixels[:, *window.slices])
+    return array
+
+
+def patchy(seed, shape, dtype):
+    """Any bits at all, with blank chunks, flat ones, and flat ones but for a pixel."""
+    rng = np.random.default_rng(seed)
+    pixels = np.frombuffer(rng.bytes(8 * np.prod(shape)), dtype)[: np.prod(shape)].reshape(shape)
+    pixels = pixels.view("u1") > 99 if dtype == "bool" else pixels.copy()
+    pixels[0, :8], pixels[1, :16], pixels[1, 3:4, 5:6] = 0, 1, 0
+    return pixels
+
+
+@given(
+    seed=st.integers(0, 999),
+    sides=st.tuples(st.integers(1, 40), st.integers(1, 40)),
+    dtype=st.sampled_from(TYPES),
+    shard_c=st.sampled_from([1, 3]),
+)
+def test_other_libraries_read_what_was_written(tmp_path_factory, seed, sides, dtype, shard_c):
+    folder, pixels = tmp_path_factory.mktemp("array"), patchy(seed, (6, *sides), dtype)
+    stored(folder, pixels, shard_c)
+    assert zarr.open_array(folder, mode="r")[:].tobytes() == pixels.tobytes()
+    spec = {"driver": "zarr3", "kvstore": f"file://{folder}/", "fill_missing_data_reads": False}
+    assert ts.open(spec).result().read().result().tobytes() == pixels.tobytes()
+
+
+@given(data=st.data(), dtype=st.sampled_from(TYPES), shard_c=st.sampled_from([1, 3]))
+def test_any_window_is_read_of_what_zarr_wrote(tmp_path_factory, data, dtype, shard_c):
+    folder, pixels = tmp_path_factory.mktemp("array"), patchy(0, (6, 37, 21), dtype)
+    stored(folder, np.zeros_like(pixels), shard_c)
+    with zarr.config.set({"array.write_empty_chunks": True}):
+        zarr.open_array(folder, mode="r+")[:] = pixels
+    ys, xs = (sorted(data.draw(st.tuples(*[st.integers(0, n)] * 2))) for n in (37, 21))
+    channels = data.draw(st.lists(st.integers(0, 5), min_size=1, max_size=4))
+    found = StoredArray.open(Location.of(folder)).at(c=channels).read(window := Window(*ys, *xs))
+    assert (found.dtype, found.shape) == (pixels.dtype, (len(channels), *window.shape))
+    assert found.tobytes() == pixels[channels][:, *window.slices].tobytes()
+
+
+def test_no_flipped_bit_and_no_cut_gives_wrong_pixels(tmp_path):
+    pixels = patchy(0, (2, 16, 16), "u8")[:1]
+    planes, shard = stored(tmp_path, pixels).at(), tmp_path / "c/0/0/0"
+    whole, refusals = shard.read_bytes(), []
+    for at in range(len(whole)):
+        flipped = whole[:at] + bytes([whole[at] ^ 1 << at % 8]) + whole[at + 1 :]
+        for damaged in (flipped, whole[:at]):
+            shard.write_bytes(damaged)
+            try:  # Zstd ignores a few bits of its headers.
+                np.testing.assert_array_equal(planes.read(Window(0, 16, 0, 16)), pixels)
+            except StoreError as error:
+                refusals.append(str(error))
+    assert len(refusals) > 1.9 * len(whole)
+    assert all(f"Cannot read {shard}" in each for each in refusals)
+
+
+def test_a_shard_that_is_missing_is_an_error_even_if_it_was_blank(tmp_path):
+    planes = stored(tmp_path, np.zeros((1, 20, 20), "u2")).at()
+    (tmp_path / "c/0/1/0").unlink()
+    with pytest.raises(StoreError, match="c/0/1/0: it is missing"):
+        planes.read(Window(10, 20, 0, 5))
