@@ -50,7 +50,7 @@ def find_pieces(ids: Array) -> tuple[Array, Array, Array]:
 
 
 def paint(
-    runs: Array, pieces: Array, values: Array, canvas: Array, corner: tuple[int, int]
+    runs: Array, pieces: Array, values: Array, canvas: Array, corner: tuple[int, int] = (0, 0)
 ) -> None:
     """Draw each run in its piece's value, on a canvas whose first pixel lies at `corner`."""
     _paint(frozen(runs), frozen(pieces), _bits(frozen(values)), _bits(canvas), corner)
@@ -100,19 +100,16 @@ def _bits(array: Array) -> Array:
 
 @compiled
 def _find(ids: Array) -> Array:
-    count = 0
-    for row in ids:
-        count += row[0] != 0
-        for x in range(len(row) - 1):
-            count += (row[x + 1] != row[x]) & (row[x + 1] != 0)
-    # A row more, since each is written before it is known whether it counts.
-    runs, edges = np.empty((count + 1, 3), np.int32), np.zeros(ids.shape[1] + 1, np.int32)
+    runs, edges = np.empty((0, 3), np.int32), np.zeros(ids.shape[1] + 1, np.int32)
     done = 0
-    for y in range(len(ids) if count else 0):
-        for edge in range(_changes(ids[y], edges)):
+    for y in range(len(ids)):
+        count = _changes(ids[y], edges)
+        if done + count > len(runs):
+            runs = np.concatenate((runs, np.empty((len(runs) + count, 3), np.int32)))
+        for edge in range(count):
             runs[done, 0], runs[done, 1], runs[done, 2] = y, edges[edge], edges[edge + 1]
             done += ids[y, edges[edge]] != 0
-    return runs[:count]
+    return runs[:done]
 
 
 @compiled

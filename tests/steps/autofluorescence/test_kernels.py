@@ -8,8 +8,10 @@ from tqdist.raster import InMemory
 from tqdist.steps.autofluorescence import rays
 from tqdist.steps.autofluorescence.candidates import Channel
 from tqdist.steps.autofluorescence.cleaning import Dilation
-from tqdist.steps.autofluorescence.niblack import Scale, blur, foreground, foreground_reach_px
+from tqdist.steps.autofluorescence.levels import Scale, blur
+from tqdist.steps.autofluorescence.niblack import foreground, foreground_reach_px
 from tqdist.tiles import Tiles
+from tqdist.tiles.runs import find_pieces
 
 SCALE = Scale(0.0, 4000.0)
 
@@ -35,8 +37,8 @@ def test_the_threshold_is_niblacks_over_a_disc(sigma_px, radius_px):
 
 
 def test_the_threshold_holds_across_strips_and_beside_very_bright_pixels():
-    plane = noise((70, 560)).astype(np.uint32)
-    plane[20:60, 530:] += 1_000_000  # The disc's sum no longer fits 32 bits.
+    plane = noise((70, 1150)).astype(np.uint32)
+    plane[20:60, 1080:] += 1_000_000  # The disc's sum no longer fits 32 bits.
     found = foreground(plane, scale=SCALE, sigma_px=1, radius_px=15)
     assert (found != reference.niblack(plane, 1, 15)).sum() <= 10
 
@@ -63,7 +65,8 @@ def test_seeds_lie_at_the_ends_and_every_20_steps():
 
 def test_bodies_thinned_side_by_side_keep_their_seeds():
     mask = ndi.gaussian_filter(noise((90, 120)), 2.5) > 2080
-    found = rays.scattered_seeds(np.argwhere(mask), ndi.label(mask, reference.EIGHT)[0][mask])
+    runs, bodies, _ = find_pieces(ndi.label(mask, reference.EIGHT)[0])
+    found = rays.scattered_seeds(runs, bodies)
     assert sorted(found.tolist()) == reference.seeds(mask).tolist()
 
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from tqdist.image import Image
 from tqdist.raster import Array, Raster
-from tqdist.steps.autofluorescence.niblack import Scale, foreground, foreground_reach_px
+from tqdist.steps.autofluorescence.levels import Scale
+from tqdist.steps.autofluorescence.niblack import foreground, foreground_reach_px
 from tqdist.tiles import Tiles
 from tqdist.tiles.histograms import quantiles
 from tqdist.tiles.labelling import label

@@ -2,19 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
+from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from tqdist.raster import Array, Raster, Window
+from tqdist.compiling import compiled_with
+from tqdist.raster import Array, Raster
 from tqdist.steps.autofluorescence import rays
 from tqdist.steps.autofluorescence.candidates import Channel
-from tqdist.steps.autofluorescence.niblack import Scale, blur, blur_reach_px
+from tqdist.steps.autofluorescence.levels import Scale, blur_each, blur_reach_px
 from tqdist.tiles import Tile, Tiles
 from tqdist.tiles.points import Points
 from tqdist.tiles.renumbering import relabel
+from tqdist.tiles.runs import extents, find_pieces, pixels_by_piece
 
 IDS_AT_ONCE = 2**14
 
@@ -33,34 +36,35 @@ class Dilation:
     ) -> Raster:
         """Return the labelled bodies and each channel's glow as a (channel, y, x) mask."""
         surveys = list(tiles.gather(_survey, bodies, *(channel.labels for channel in channels)))
-        real = []
+        count = max((survey.highest_id for survey in surveys), default=0)
+        layers = [relabel(tiles, bodies, np.full(count + 1, rays.BODY, np.uint8))]
         for index, channel in enumerate(channels):
-            flags = np.ones(channel.count + 1, bool)
+            kinds = np.full(channel.count + 1, rays.REAL, np.uint8)
             for survey in surveys:
-                flags[survey.touched[index]] = False
-            real.append(relabel(tiles, channel.labels, flags))
+                kinds[survey.touched[index]] = rays.FREE
+            layers.append(relabel(tiles, channel.labels, kinds))
         seeds = Points(_all_seeds(surveys), bodies.shape)
-        per_channel = partial(tiles.map, dtype=np.uint8, planes=len(channels))
-        # Kept, because a halo would have every neighbouring tile labelled again.
-        terrain = tiles.keep(per_channel(self._terrain, bodies, seeds, *real))
+        planes = 1 if self.spares_all_channels else len(channels)
+        terrain = tiles.map(self._terrain, seeds, *layers, dtype=np.uint8, planes=planes)
         kernel = partial(self._with_glow, [channel.scale for channel in channels])
         halo_px = rays.ray_reach_px(self.glow_px) + blur_reach_px(self.sigma_px)
-        return tiles.keep(per_channel(kernel, terrain, pixels, halo_px=halo_px))
+        return tiles.keep(
+            tiles.map(
+                kernel, terrain, pixels, dtype=np.uint8, halo_px=halo_px, planes=len(channels)
+            )
+        )
 
-    def _terrain(self, bodies: Array, seeds: Array, *real: Array) -> Array:
-        terrain: Array = np.stack(real) * np.uint8(rays.REAL)
-        if self.spares_all_channels:
-            terrain[:] = terrain.max(axis=0)
-        np.copyto(terrain, rays.BODY, where=bodies != 0)
-        np.copyto(terrain, rays.SEED, where=seeds != 0)
-        return terrain
+    def _terrain(self, seeds: Array, bodies: Array, *real: Array) -> Array:
+        """Return one plane for each channel, or one for them all."""
+        cells = reduce(np.maximum, real)[None] if self.spares_all_channels else np.stack(real)
+        return np.asarray(np.maximum(cells, bodies + seeds))  # Each seed is 1, and lies on a body.
 
     def _with_glow(self, scales: Sequence[Scale], terrain: Array, pixels: Array) -> Array:
         if terrain[0].max() < rays.BODY:
-            return np.zeros_like(terrain)
-        blurred = [blur(*each, self.sigma_px) for each in zip(pixels, scales, strict=True)]
-        others = [_total(blurred, scales)] * len(scales) if self.spares_all_channels else blurred
-        planes = zip(terrain, blurred, others, strict=True)
+            return np.zeros(pixels.shape, np.uint8)
+        blurred = blur_each(pixels, scales, self.sigma_px)
+        others = _mean(blurred, scales)[None] if self.spares_all_channels else blurred
+        planes = zip(cycle(terrain), blurred, cycle(others))
         return np.stack([rays.with_glow(*each, self.glow_px) for each in planes]).view(np.uint8)
 
 
@@ -75,43 +79,55 @@ class _Survey(NamedTuple):
 
     seeds: Array
     """Of those that lie wholly in it."""
-    cut_points: Array
+    cut_runs: Array
     cut_ids: Array
+    highest_id: int
     touched: list[Array]
     """For each channel, the ids of the objects that a body overlaps."""
 
 
 def _survey(tile: Tile, bodies: Array, *channels: Array) -> _Survey:
     # A skeleton depends on the whole body, however long, so no halo would be enough.
-    places = np.flatnonzero(bodies != 0)
-    ids = bodies.ravel()[places]
-    points = np.column_stack(np.divmod(places, bodies.shape[1])) + np.array(tile.core[::2])
-    cut = np.isin(ids, np.concatenate([bodies[0], bodies[-1], bodies[:, 0], bodies[:, -1]]))
-    seeds = rays.scattered_seeds(points[~cut], ids[~cut])
-    touched = [pd.unique(labels.ravel()[places]) for labels in channels]
-    return _Survey(seeds, points[cut].astype(np.int32), ids[cut], touched)
+    runs, pieces, ids = find_pieces(bodies)
+    found, (top, _, left, _) = extents(runs, pieces), tile.core
+    under = (pixels_by_piece(runs, pieces, found.area, labels[None])[0] for labels in channels)
+    touched = [pd.unique(each[np.diff(each, prepend=0) != 0]) for each in under]
+    cut, runs = found.at_edge(bodies.shape)[pieces], runs + np.int32([top, left, left])
+    seeds = rays.scattered_seeds(runs[~cut], pieces[~cut])
+    return _Survey(seeds, runs[cut], ids[pieces[cut]], int(ids.max(initial=0)), touched)
 
 
 def _all_seeds(surveys: Sequence[_Survey]) -> Array:
     if not surveys:
         return np.empty((0, 2), int)
-    seeds, points, ids = (np.concatenate([each[field] for each in surveys]) for field in range(3))
+    seeds, runs, ids = (np.concatenate([each[field] for each in surveys]) for field in range(3))
+    order = np.argsort(runs[:, 0], kind="stable")
+    runs, ids = runs[order], ids[order]
     batches = pd.Series(ids).groupby(ids // IDS_AT_ONCE).indices.values()
-    return np.concatenate([seeds, *(rays.scattered_seeds(points[at], ids[at]) for at in batches)])
+    return np.concatenate([seeds, *(rays.scattered_seeds(runs[at], ids[at]) for at in batches)])
 
 
-def _total(blurred: Sequence[Array], scales: Sequence[Scale]) -> Array:
+def _mean(blurred: Array, scales: Sequence[Scale]) -> Array:
     """Return the channels' mean in the camera's proportions, so a noisy dark one weighs little."""
     weights = np.array([scale.span for scale in scales], np.float32)
-    mean = np.empty_like(blurred[0])
-    for piece in Window.covering(mean.shape).split(32, mean.shape[1]):  # It stays in the cache.
-        planes = [each[piece.slices].astype(np.float32) for each in blurred]
-        mean[piece.slices] = sum(map(np.multiply, planes, weights)) / weights.sum()
+    return _weighted_mean(blurred, weights, weights.sum())
+
+
+@compiled_with(error_model="numpy")
+def _weighted_mean(planes: Array, weights: Array, total_weight: np.float32) -> Array:
+    mean, row = np.empty_like(planes[0]), np.empty(planes.shape[2], np.float32)
+    for y in range(len(mean)):
+        row[:] = 0
+        for plane in range(len(planes)):
+            for x in range(len(row)):
+                row[x] += np.float32(planes[plane, y, x]) * weights[plane]
+        for x in range(len(row)):
+            mean[y, x] = row[x] / total_weight
     return mean
 
 
 def _clean(indices: Sequence[int], pixels: Array, removed: Array) -> Array:
     clean = pixels.copy()
     for index, mask in zip(indices, removed, strict=False):
-        np.copyto(clean[index], pixels.dtype.type(0), where=mask != 0)
+        np.copyto(clean[index], pixels.dtype.type(0), where=mask.view(bool))
     return clean

@@ -12,7 +12,7 @@ from scipy.linalg import helmert
 from tqdist.errors import InputError
 from tqdist.raster import Array, Raster
 from tqdist.steps.autofluorescence.candidates import Channel, majority
-from tqdist.steps.autofluorescence.niblack import Scale, blur, blur_reach_px
+from tqdist.steps.autofluorescence.levels import blur_each, blur_reach_px
 from tqdist.tiles import Tiles
 from tqdist.tiles.measuring import measure
 from tqdist.tiles.moments import Statistic
@@ -69,7 +69,9 @@ def measure_candidates(
     """
     names = [channel.name for channel in channels]
     table = measure(tiles, candidates, pixels, names=names, statistics=STATISTICS)
-    kernel = partial(_smooth, [channel.scale for channel in channels])
+    kernel = partial(
+        blur_each, scales=[each.scale for each in channels], sigma_px=SMOOTHING_SIGMA_PX
+    )
     halo_px = blur_reach_px(SMOOTHING_SIGMA_PX)
     smooth = tiles.map(kernel, pixels, dtype=np.int32, halo_px=halo_px, planes=len(names))
     smoothed = measure(tiles, candidates, smooth, names=names, statistics=("correlation",))
@@ -98,10 +100,6 @@ def _brightest(log_sd: Array) -> Array:
     contrast = log_sd - (np.quantile(log_sd, STROMA_QUANTILE, axis=0) if len(log_sd) else 0)
     ranks = np.argsort(np.argsort(-contrast, kind="stable"))
     return ranks < majority(log_sd.shape[1])
-
-
-def _smooth(scales: Sequence[Scale], pixels: Array) -> Array:
-    return np.stack([blur(*each, SMOOTHING_SIGMA_PX) for each in zip(pixels, scales, strict=True)])
 
 
 def _log_sd(table: pd.DataFrame) -> Array:

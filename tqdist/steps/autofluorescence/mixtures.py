@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from math import isqrt
 
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, ward
-from scipy.special import logsumexp, softmax
 
 from tqdist.raster import Array
 
@@ -14,42 +14,47 @@ from tqdist.raster import Array
 PRIOR_MEMBERS, PRIOR_SPREAD = 4, 0.15
 MOST_ROUNDS, TOLERANCE = 60, 1e-3
 LEAST_MEMBERS = 1e-3
+LEAST_LOG_ODDS = -200
+"""Far smaller odds would be denormal numbers, on which a CPU is a hundred times slower."""
 ROWS_AT_ONCE = 2**12
 
 
 @dataclass(frozen=True)
 class Mixture:
-    """Components with full covariances."""
+    """Components with full covariances. `terms` are the `_terms` of some points."""
 
     sizes: Array
     means: Array
     covariances: Array
 
     @classmethod
-    def of(cls, points: Array, members: Array) -> "Mixture":
+    def of(cls, terms: Array, members: Array) -> "Mixture":
         """Return the components that (component, point) weights describe, without empty ones."""
-        members = members[members.sum(axis=1) > LEAST_MEMBERS]
-        sizes = members.sum(axis=1)
-        means = members @ points / sizes[:, None]
-        offsets = points - means[:, None]
-        scatter = (offsets * members[..., None]).mT @ offsets
-        prior = PRIOR_MEMBERS * PRIOR_SPREAD**2 * np.eye(points.shape[1])
+        moments, side = members @ terms.T, isqrt(len(terms))
+        moments = moments[moments[:, 0] > LEAST_MEMBERS].reshape(-1, side, side)
+        sizes, sums = moments[:, 0, 0], moments[:, 0, 1:]
+        means = sums / sizes[:, None]
+        scatter = moments[:, 1:, 1:] - sums[:, :, None] * means[:, None]
+        prior = PRIOR_MEMBERS * PRIOR_SPREAD**2 * np.eye(side - 1)
         return cls(sizes, means, (scatter + prior) / (sizes + PRIOR_MEMBERS)[:, None, None])
 
-    def log_densities(self, points: Array) -> Array:
+    def log_densities(self, terms: Array) -> Array:
         """Return each (component, point)'s log density, up to a constant."""
         roots = np.linalg.cholesky(self.covariances)
-        whitened = (points - self.means[:, None]) @ np.linalg.inv(roots).mT
-        heights = np.log(self.sizes / self.sizes.sum()) - np.linalg.slogdet(roots).logabsdet
-        return np.asarray(heights[:, None] - np.einsum("kpd,kpd->kp", whitened, whitened) / 2)
+        inverses = np.linalg.inv(roots)
+        whitening = np.concatenate([-inverses @ self.means[..., None], inverses], axis=2)
+        form = -whitening.mT @ whitening / 2
+        form[:, 0, 0] += np.log(self.sizes / self.sizes.sum()) - np.linalg.slogdet(roots).logabsdet
+        return np.asarray(form.reshape(len(form), -1) @ terms)
 
     def memberships(self, points: Array) -> Array:
         """Return the probability that each (component, point) belong together."""
-        return np.asarray(softmax(self.log_densities(points), axis=0))
+        return _normalised(self.log_densities(_terms(points)))[0]
 
     def likeliest(self, points: Array) -> Array:
         """Return each point's likeliest component."""
-        return np.concatenate([self.log_densities(some).argmax(axis=0) for some in _blocks(points)])
+        densities = (self.log_densities(_terms(some)) for some in _blocks(points))
+        return np.concatenate([each.argmax(axis=0) for each in densities])
 
     def share(self, points: Array, flags: Array) -> Array:
         """Return the probability that each point belongs to a flagged component."""
@@ -59,7 +64,7 @@ class Mixture:
         """Return the Bayesian information criterion, up to a constant. Lower is better."""
         count, dimensions = self.means.shape
         parameters = count * (dimensions + 1) * (dimensions + 2) / 2
-        likelihood = logsumexp(self.log_densities(points), axis=0) @ weights
+        likelihood = _normalised(self.log_densities(_terms(points)))[1] @ weights
         return float(parameters * np.log(weights.sum()) - 2 * likelihood)
 
 
@@ -68,25 +73,39 @@ def fit(points: Array, weights: Array, counts: Iterable[int], guide: Array) -> l
 
     `guide` holds the coordinates that the starting tree is built on, one row for each point.
     """
+    terms = _terms(points)
     if len(points) == 1:
-        return [Mixture.of(points, weights[None]) for _ in counts]
+        return [Mixture.of(terms, weights[None]) for _ in counts]
     tree = ward(guide)
-    return [_refine(points, weights, fcluster(tree, count, "maxclust")) for count in counts]
+    return [_refine(terms, weights, fcluster(tree, count, "maxclust")) for count in counts]
 
 
-def _refine(points: Array, weights: Array, start: Array) -> Mixture:
+def _refine(terms: Array, weights: Array, start: Array) -> Mixture:
     memberships, before = np.unique(start)[:, None] == start, -np.inf
     for _ in range(MOST_ROUNDS):
-        mixture = Mixture.of(points, memberships * weights)
-        densities = mixture.log_densities(points)
-        peaks = densities.max(axis=0)
-        odds = np.exp(densities - peaks)
-        totals = odds.sum(axis=0)
-        memberships, after = odds / totals, (peaks + np.log(totals)) @ weights / weights.sum()
-        if abs(after - before) < TOLERANCE:
+        mixture = Mixture.of(terms, memberships * weights)
+        memberships, likelihoods = _normalised(mixture.log_densities(terms))
+        if abs((after := likelihoods @ weights / weights.sum()) - before) < TOLERANCE:
             break
         before = after
     return mixture
+
+
+def _terms(points: Array) -> Array:
+    """Return, as (term, point), the product of every two of 1 and a point's coordinates.
+
+    Moments and log densities are linear in these, so each is a single matrix product.
+    """
+    factors = np.vstack([np.ones(len(points)), points.T])
+    return np.asarray(factors[:, None] * factors).reshape(-1, len(points))
+
+
+def _normalised(log_densities: Array) -> tuple[Array, Array]:
+    """Return each (component, point)'s share of its point, and each point's log density."""
+    peaks = log_densities.max(axis=0)
+    odds = np.exp((log_densities - peaks).clip(min=LEAST_LOG_ODDS))
+    totals = odds.sum(axis=0)
+    return odds / totals, peaks + np.log(totals)
 
 
 def _blocks(points: Array) -> list[Array]:

@@ -1,33 +1,39 @@
 """Each channel's foreground: a Gaussian blur, then Niblack's threshold over a disc.
 
-Blurred values are whole numbers of fine grey levels, and the disc's sums are exact integers. With
-floats, a flat region would be split by rounding errors that differ from tile to tile.
+The disc's sums are exact integers. With floats, a flat region would be split by rounding errors
+that differ from tile to tile.
 """
 
-from math import ceil, isqrt
+from math import isqrt
 from typing import NamedTuple
 
 import numpy as np
 
-from tqdist.compiling import compiled
+from tqdist.compiling import compiled, unsigned
 from tqdist.raster import Array
+from tqdist.steps.autofluorescence.levels import Scale, blur, blur_reach_px
 
 NIBLACK_WEIGHT = 0.2
-LEVELS_PER_SPAN = 2**14
-MOST_LEVELS = 2**22  # Its square, summed over the largest disc, still fits 63 bits.
-_STRIP_ROWS, _STRIP_COLUMNS = 64, 512  # So that what a strip needs stays in the CPU's cache.
+_STRIP_PX = 1100  # So that a strip's tables stay in the CPU's cache.
+_ALONG, _DOWN = 0, 1
 
 
-class Scale(NamedTuple):
-    """A channel's usual range over the whole image. It only sets how fine a grey level is."""
+class _Disc(NamedTuple):
+    """ImageJ's disc, as the square within it and the lines that cap that square on four sides."""
 
-    low: float
-    span: float
+    radius: int
+    inner: int
+    """Half the square's side."""
+    halves: Array
+    """Half the length of each line of a cap, from the square outwards."""
+    area: int
 
-
-def blur_reach_px(sigma_px: float) -> int:
-    """Return how far `blur` looks from a pixel."""
-    return ceil(4 * sigma_px)
+    @classmethod
+    def of(cls, radius_px: int) -> "_Disc":
+        halves = np.array([isqrt(radius_px**2 + 1 - y**2) for y in range(radius_px + 1)])
+        inner = isqrt((radius_px**2 + 1) // 2)
+        area = (2 * inner + 1) ** 2 + 4 * int(np.sum(2 * halves[inner + 1 :] + 1))
+        return cls(radius_px, inner, halves[inner + 1 :], area)
 
 
 def foreground_reach_px(sigma_px: float, radius_px: int) -> int:
@@ -35,123 +41,98 @@ def foreground_reach_px(sigma_px: float, radius_px: int) -> int:
     return blur_reach_px(sigma_px) + radius_px
 
 
-def blur(plane: Array, scale: Scale, sigma_px: float) -> Array:
-    """Return the blurred plane in int32 grey levels. Edges are replicated, and NaN is dark."""
-    reach_px = blur_reach_px(sigma_px)
-    weights = np.exp(-0.5 * (np.arange(-reach_px, reach_px + 1) / sigma_px) ** 2)
-    weights = (weights / weights.sum()).astype(np.float32)
-    blurred, kind = np.empty(plane.shape, np.int32), np.result_type(plane, np.float32)
-    for top in range(0, len(plane), _STRIP_ROWS):
-        strip = blurred[top : top + _STRIP_ROWS]
-        rows = np.arange(top - reach_px, top + len(strip) + reach_px).clip(0, len(plane) - 1)
-        levels = _levels(
-            plane[rows].astype(kind), scale.low, LEVELS_PER_SPAN / scale.span, reach_px
-        )
-        _convolve(levels, weights, strip)
-    return blurred
-
-
 def foreground(plane: Array, *, scale: Scale, sigma_px: float, radius_px: int) -> Array:
     """Return where the blurred plane exceeds its disc's mean by 0.2 standard deviations."""
-    levels, bands = np.pad(blur(plane, scale, sigma_px), radius_px, "edge"), _disc_bands(radius_px)
-    area = int(np.sum((bands[:, 1] - bands[:, 0]) * (bands[:, 3] - bands[:, 2])))
+    levels, disc = blur(plane, scale, sigma_px), _Disc.of(radius_px)
+    is_narrow = disc.area * int(max(levels.max(), -levels.min())) < 2**31  # Twice as fast to add.
     above = np.empty(plane.shape, bool)
-    for left in range(0, plane.shape[1], _STRIP_COLUMNS):
-        strip = levels[:, left : left + _STRIP_COLUMNS + 2 * radius_px].copy()
-        # Narrow integers add twice as fast.
-        narrow = area * int(max(strip.max(), -strip.min())) < 2**31
-        shape = (2 * radius_px + 2, strip.shape[1] + 1)
-        tables = np.zeros(shape, np.int32 if narrow else np.int64), np.zeros(shape, np.int64)
-        above[:, left : left + _STRIP_COLUMNS] = _above_disc(strip, bands, area, *tables)
+    for left in range(0, plane.shape[1], _STRIP_PX):
+        shape = (2, 2 * radius_px + 2, min(_STRIP_PX, plane.shape[1] - left) + 2 * radius_px + 1)
+        tables = np.zeros(shape, np.int32 if is_narrow else np.int64), np.zeros(shape, np.int64)
+        _threshold(levels, left, disc, *tables, above)
     return above
 
 
-def _disc_bands(radius_px: int) -> Array:
-    """Return ImageJ's disc as rectangles: top, bottom, left and right within its square."""
-    halves = np.array([isqrt(radius_px**2 + 1 - y**2) for y in range(-radius_px, radius_px + 1)])
-    tops = np.flatnonzero(np.diff(halves, prepend=-1))
-    bottoms = np.append(tops[1:], len(halves))
-    return np.column_stack([tops, bottoms, radius_px - halves[tops], radius_px + halves[tops] + 1])
-
-
 @compiled
-def _levels(counts: Array, low: float, gain: float, margin_px: int) -> Array:
-    """Return float32 grey levels, with the first and last column repeated in a margin."""
-    levels = np.empty((len(counts), counts.shape[1] + 2 * margin_px), np.float32)
-    for y in range(len(counts)):
-        row = levels[y, margin_px : levels.shape[1] - margin_px]
-        for x in range(len(row)):
-            level = (counts[y, x] - low) * gain
-            row[x] = max(-MOST_LEVELS, min(level, MOST_LEVELS)) if abs(level) < np.inf else 0
-        levels[y, :margin_px], levels[y, margin_px + len(row) :] = row[0], row[-1]
-    return levels
-
-
-@compiled
-def _convolve(levels: Array, weights: Array, blurred: Array) -> None:
-    # OpenCV rounds differently at the end of a row, which would tie the result to the tile.
-    down, across = np.empty(levels.shape[1], np.float32), np.empty(blurred.shape[1], np.float32)
-    for y in range(len(blurred)):
-        _weigh(levels[y:].ravel(), len(down), weights, down)
-        _weigh(down, 1, weights, across)
-        for x in range(len(across)):
-            blurred[y, x] = np.rint(across[x])
-
-
-@compiled
-def _weigh(values: Array, stride: int, weights: Array, total: Array) -> None:
-    """Set `total[x]` to the sum of `weights[tap] * values[x + tap * stride]`, in that order."""
-    total[:] = 0
-    singles = len(weights) % 4
-    for tap in range(singles):
-        a, weight = values[tap * stride :], weights[tap]
-        for x in range(len(total)):
-            total[x] += weight * a[x]
-    for tap in range(singles, len(weights), 4):
-        a = values[tap * stride :]
-        b, c, d = a[stride:], a[2 * stride :], a[3 * stride :]
-        wa, wb, wc, wd = weights[tap : tap + 4]
-        for x in range(len(total)):
-            total[x] = total[x] + wa * a[x] + wb * b[x] + wc * c[x] + wd * d[x]
-
-
-@compiled
-def _above_disc(levels: Array, bands: Array, area: int, table: Array, squares: Array) -> Array:
-    """Threshold a padded strip, by summed-area tables of its levels and of their squares.
+def _threshold(
+    levels: Array, left: int, disc: _Disc, table: Array, squares: Array, above: Array
+) -> None:
+    """Threshold a strip, by running sums of its levels and their squares along rows and columns.
 
     The tables hold only the rows that one disc spans. They may overflow: their differences are
     still exact.
     """
-    held = len(table)
-    above = np.empty((levels.shape[0] - held + 2, levels.shape[1] - held + 2), np.bool_)
-    for row in range(len(levels)):
-        last, new = row % held, (row + 1) % held
-        total = total_squares = np.int64(0)
-        for x in range(levels.shape[1]):
-            level = np.int64(levels[row, x])
-            total, total_squares = total + level, total_squares + level * level
-            table[new, x + 1] = table[last, x + 1] + total
-            squares[new, x + 1] = squares[last, x + 1] + total_squares
-        y = row + 2 - held
-        if y < 0:
-            continue
-        sums, sums_of_squares = _disc_sums(table, bands, y), _disc_sums(squares, bands, y)
-        centres = levels[y + held // 2 - 1, held // 2 - 1 :]
-        for x in range(above.shape[1]):
-            excess = area * centres[x] - sums[x]
-            spread = area * float(sums_of_squares[x]) - float(sums[x]) ** 2
-            above[y, x] = (excess > 0) & (float(excess) ** 2 > NIBLACK_WEIGHT**2 * spread)
-    return above
+    height, radius = len(levels), disc.radius
+    line = np.empty(table.shape[2] - 1, np.int32)
+    sums, sums_of_squares = _no_sums(table, radius), _no_sums(squares, radius)
+    for y in range(-2 * radius, height):
+        _copy_clamped(levels[min(max(y + radius, 0), height - 1)], left - radius, line)
+        _extend(table, squares, line, y + radius)
+        _sum_discs(table, disc, y, sums)
+        _sum_discs(squares, disc, y, sums_of_squares)
+        if y >= 0:
+            _decide(levels[y, left:], sums[1], sums_of_squares[1], disc.area, above[y, left:])
 
 
 @compiled
-def _disc_sums(table: Array, bands: Array, y: int) -> Array:
-    sums = np.zeros(table.shape[1] - len(table) + 1, table.dtype)
-    for band in range(len(bands)):
-        top, bottom = (y + bands[band, 0]) % len(table), (y + bands[band, 1]) % len(table)
-        left, right = bands[band, 2], bands[band, 3]
-        nw, ne = table[top, left:], table[top, right:]
-        sw, se = table[bottom, left:], table[bottom, right:]
-        for x in range(len(sums)):
-            sums[x] += se[x] - sw[x] - ne[x] + nw[x]
-    return sums
+def _no_sums(table: Array, radius: int) -> Array:
+    """Return rows for the sums over the square, and over the whole disc."""
+    return np.zeros((2, table.shape[2] - 2 * radius - 1), table.dtype)
+
+
+@compiled
+def _copy_clamped(row: Array, first: int, line: Array) -> None:
+    start, stop = max(-first, 0), min(len(row) - first, len(line))
+    line[:start], line[stop:] = row[0], row[-1]
+    for x in range(start, stop):
+        line[unsigned(x)] = row[unsigned(first + x)]
+
+
+@compiled
+def _extend(table: Array, squares: Array, line: Array, y: int) -> None:
+    """Add a row: its sums up to each column, and each column's sum down to it."""
+    new, last = y % table.shape[1], (y - 1) % table.shape[1]
+    total = total_squares = np.int64(0)
+    for x in range(len(line)):
+        level = np.int64(line[x])
+        total, total_squares = total + level, total_squares + level * level
+        table[_ALONG, new, x + 1], squares[_ALONG, new, x + 1] = total, total_squares
+    for x in range(len(line)):
+        table[_DOWN, new, x] = table[_DOWN, last, x] + line[x]
+        squares[_DOWN, new, x] = squares[_DOWN, last, x] + np.int64(line[x]) * line[x]
+
+
+@compiled
+def _sum_discs(table: Array, disc: _Disc, y: int, sums: Array) -> None:
+    """Move the square down to row `y`, and add the caps to it."""
+    (_, held, stride), values, square, whole = table.shape, table.ravel(), sums[0], sums[1]
+    first = y % held
+
+    def at(kind: int, down: int, across: int) -> np.uint64:
+        row = first + down
+        row += held if row < 0 else -held if row >= held else 0
+        return unsigned((kind * held + row) * stride + disc.radius + across)
+
+    side = disc.inner
+    a, b = at(_ALONG, side, side + 1), at(_ALONG, side, -side)
+    c, d = at(_ALONG, -side - 1, side + 1), at(_ALONG, -side - 1, -side)
+    for x in range(unsigned(len(whole))):
+        square[x] += values[a + x] - values[b + x] - values[c + x] + values[d + x]
+        whole[x] = square[x]
+    for line in range(len(disc.halves) if y >= 0 else 0):
+        far, half = side + 1 + line, disc.halves[line]
+        a, b = at(_ALONG, -far, half + 1), at(_ALONG, -far, -half)
+        c, d = at(_ALONG, far, half + 1), at(_ALONG, far, -half)
+        e, f = at(_DOWN, half, -far), at(_DOWN, -half - 1, -far)
+        g, h = at(_DOWN, half, far), at(_DOWN, -half - 1, far)
+        for x in range(unsigned(len(whole))):
+            rows = values[a + x] - values[b + x] + values[c + x] - values[d + x]
+            whole[x] += rows + values[e + x] - values[f + x] + values[g + x] - values[h + x]
+
+
+@compiled
+def _decide(levels: Array, sums: Array, sums_of_squares: Array, area: int, above: Array) -> None:
+    for x in range(len(sums)):
+        excess = area * float(levels[x]) - float(sums[x])
+        spread = area * float(sums_of_squares[x]) - float(sums[x]) ** 2
+        above[x] = (excess > 0) & (excess**2 > NIBLACK_WEIGHT**2 * spread)

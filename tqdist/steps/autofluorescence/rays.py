@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from skimage.morphology import skeletonize
 
-from tqdist.compiling import compiled
+from tqdist.compiling import compiled, frozen, unsigned
 from tqdist.raster import Array
+from tqdist.tiles.runs import extents, paint
 
 FREE, REAL, BODY, SEED = range(4)
 """What a ray may meet. A seed is part of an autofluorescent body."""
@@ -31,22 +32,20 @@ def seeds(bodies: Array) -> Array:
     return np.column_stack([y - 1, x - 1])
 
 
-def scattered_seeds(points: Array, ids: Array) -> Array:
-    """Return the `seeds` of bodies that are given as the (y, x) and the id of each pixel.
+def scattered_seeds(runs: Array, ids: Array) -> Array:
+    """Return the `seeds` of bodies that are given as runs, in raster order, and the id of each.
 
     Bodies cover little of an image, so those of about one height are thinned side by side.
     """
-    body = np.unique(ids, return_inverse=True)[1]
-    boxes = pd.DataFrame(points).groupby(body)
-    corners = boxes.min().to_numpy(int)
-    heights, widths = (boxes.max().to_numpy(int) - corners + 2).T
+    bodies = pd.factorize(ids)[0].astype(np.int32)
+    boxes = extents(runs, bodies)
+    heights, widths = boxes.y1 - boxes.y0, boxes.x1 - boxes.x0 + 1
     shelves, found = np.frexp(heights)[1], [np.empty((0, 2), int)]
     for shelf in np.unique(shelves):
-        ends = np.cumsum(widths * (shelves == shelf))
-        shifts = np.column_stack([0 * ends, ends - widths]) - corners
-        on = shelves[body] == shelf
-        packed = np.zeros((heights[shelves == shelf].max(), ends[-1]), bool)
-        packed[*(points[on] + shifts[body[on]]).T] = True
+        ends = np.cumsum(widths * (on := shelves == shelf))
+        shifts = np.column_stack([-boxes.y0, ends - widths - boxes.x0])
+        packed = np.zeros((heights[on].max(), ends[-1]), bool)
+        paint(runs + shifts[:, [0, 1, 1]].astype(np.int32)[bodies], bodies, on, packed)
         starts = seeds(packed)
         found.append(starts - shifts[ends.searchsorted(starts[:, 1], "right")])
     return np.concatenate(found)
@@ -58,8 +57,11 @@ def with_glow(terrain: Array, own: Array, other: Array, glow_px: int) -> Array:
     A ray stops where either of the blurred planes rises.
     """
     marked: Array = terrain >= BODY
-    starts = np.column_stack(np.divmod(np.flatnonzero(terrain == SEED), terrain.shape[1]))
-    _cast(marked, terrain, (own, other), starts, _fan(glow_px), glow_px)
+    if glow_px:
+        offsets, ends = _fan(glow_px)
+        fan = offsets, offsets @ np.array([terrain.shape[1], 1]), ends
+        planes = (frozen(each).ravel() for each in (terrain, own, other))
+        _cast(marked, *planes, np.flatnonzero(terrain == SEED), fan, glow_px)
     return marked
 
 
@@ -109,25 +111,39 @@ def _spread(on: Array, steps: Array, around: Array, queue: list[np.intp]) -> Non
 def _cast(
     marked: Array,
     terrain: Array,
-    blurred: tuple[Array, Array],
+    own: Array,
+    other: Array,
     starts: Array,
-    fan: tuple[Array, Array],
+    fan: tuple[Array, Array, Array],
     glow_px: int,
 ) -> None:
-    (own, other), (offsets, ends), (height, width) = blurred, fan, terrain.shape
-    for y0, x0 in starts:
+    (offsets, flat_offsets, ends), marks = fan, marked.ravel()
+    for start in starts:
+        stops = _stops(start, marked.shape, offsets, ends, FAN_RADIUS_PX + glow_px)
         for ray in range(len(ends)):
-            last, counted, touched = (np.uintp(y0), np.uintp(x0)), 0, False
-            for step in range(ends[ray - 1] if ray else 0, ends[ray]):
-                # Unsigned, a step off the near edge lands beyond the far one.
-                here = np.uintp(y0 + offsets[step, 0]), np.uintp(x0 + offsets[step, 1])
-                if counted == glow_px or here[0] >= np.uintp(height) or here[1] >= np.uintp(width):
-                    break
+            last, counted, touched = unsigned(start), 0, False
+            for step in range(ends[ray - 1] if ray else 0, stops[ray]):
+                here = unsigned(start + flat_offsets[unsigned(step)])
                 if terrain[here] < BODY:
                     touched |= terrain[here] == REAL
                     rises = (own[here] > own[last]) | (other[here] > other[last])
-                    if counted >= FORCED_PX and (touched | rises):
+                    if (counted >= FORCED_PX) & (touched | rises) | (counted == glow_px):
                         break
-                    marked[here] = True
+                    marks[here] = True
                     counted += 1
                 last = here
+
+
+@compiled
+def _stops(start: int, shape: tuple[int, ...], offsets: Array, ends: Array, reach: int) -> Array:
+    """Return where each of a seed's rays ends, or leaves the image."""
+    (y, x), (height, width) = divmod(start, shape[1]), shape
+    if reach <= y < height - reach and reach <= x < width - reach:
+        return ends
+    stops = ends.copy()
+    for ray in range(len(ends)):
+        for step in range(ends[ray] - 1, ends[ray - 1] - 1 if ray else -1, -1):
+            if 0 <= y + offsets[step, 0] < height and 0 <= x + offsets[step, 1] < width:
+                break
+            stops[ray] = step
+    return stops

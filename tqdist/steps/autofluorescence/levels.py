@@ -1,0 +1,79 @@
+"""A channel blurred into whole numbers of fine grey levels, the same wherever it was cut."""
+
+from collections.abc import Sequence
+from math import ceil
+from typing import NamedTuple
+
+import numpy as np
+from numba.np.unsafe.ndarray import to_fixed_tuple
+
+from tqdist.compiling import compiled, frozen, unsigned
+from tqdist.raster import Array
+
+LEVELS_PER_SPAN = 2**14
+MOST_LEVELS = 2**22  # Its square, summed over the largest disc, still fits 63 bits.
+_TAPS_AT_ONCE = 9
+
+
+class Scale(NamedTuple):
+    """A channel's usual range over the whole image. It only sets how fine a grey level is."""
+
+    low: float
+    span: float
+
+
+def blur_reach_px(sigma_px: float) -> int:
+    """Return how far `blur` looks from a pixel."""
+    return ceil(4 * sigma_px)
+
+
+def blur(plane: Array, scale: Scale, sigma_px: float) -> Array:
+    """Return the blurred plane in int32 grey levels. Edges are replicated, and NaN is dark."""
+    return np.asarray(blur_each(plane[None], [scale], sigma_px)[0])
+
+
+def blur_each(planes: Array, scales: Sequence[Scale], sigma_px: float) -> Array:
+    """Return the `blur` of each of some (channel, y, x) planes."""
+    reach_px = blur_reach_px(sigma_px)
+    weights = np.exp(-0.5 * (np.arange(-reach_px, reach_px + 1) / sigma_px) ** 2)
+    weights = np.pad(weights / weights.sum(), (0, -len(weights) % _TAPS_AT_ONCE)).astype("f4")
+    counts = planes if planes.dtype.char in "BHf" else planes.astype(np.result_type(planes, "f4"))
+    blurred = np.empty(planes.shape, np.int32)
+    for plane, (low, span), out in zip(counts, scales, blurred, strict=True):
+        _blur(frozen(plane), float(low), LEVELS_PER_SPAN / span, weights, reach_px, out)
+    return blurred
+
+
+@compiled
+def _blur(counts: Array, low: float, gain: float, weights: Array, reach: int, out: Array) -> None:
+    # OpenCV rounds differently at the end of a row, which would tie the result to the tile.
+    (height, width), taps, held = counts.shape, np.arange(len(weights)), 2 * reach + 1
+    rows, across = np.empty((held, width), np.float32), np.empty(width, np.float32)
+    starts = np.arange(held + len(taps)) % held * width
+    line = np.empty(width + len(taps), np.float32)
+    down = line[reach : reach + width]
+    for y in range(-2 * reach, height):
+        newest, levels = counts[min(max(y + reach, 0), height - 1)], rows[(y - 1) % held]
+        for x in range(width):
+            level = (newest[x] - low) * gain
+            levels[x] = max(-MOST_LEVELS, min(level, MOST_LEVELS)) if abs(level) < np.inf else 0
+        if y >= 0:
+            _weigh(rows.ravel(), starts[y % held :], weights, down)
+            line[:reach], line[reach + width :] = down[0], down[-1]
+            _weigh(line, taps, weights, across)
+            for x in range(width):
+                out[y, x] = np.rint(across[x])
+
+
+@compiled
+def _weigh(values: Array, starts: Array, weights: Array, totals: Array) -> None:
+    """Set `totals[x]` to the sum of `weights[tap] * values[starts[tap] + x]`, in that order."""
+    totals[:] = 0
+    for tap in range(0, len(weights), _TAPS_AT_ONCE):
+        at = to_fixed_tuple(starts[tap:], _TAPS_AT_ONCE)
+        by = to_fixed_tuple(weights[tap:], _TAPS_AT_ONCE)
+        for x in range(len(totals)):
+            total = totals[x]
+            for k in range(_TAPS_AT_ONCE):
+                total += by[k] * values[unsigned(at[k] + x)]
+            totals[x] = total
