@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise, product
 from typing import Any
 from uuid import uuid4
@@ -44,6 +44,16 @@ class Pass:
         tile = self.tile(window, window.grow(self.halo_px).clip(self.bounds))
         return tile and self.kernel(tile, *(raster.read(tile.padded) for raster in self.inputs))
 
+    @cached_property
+    def direct(self) -> tuple[bool, ...]:
+        """Which inputs each task reads for itself, since tiles have nothing of them to share."""
+        return tuple(map(self._is_read_by_its_task, self.inputs))
+
+    def placed(self, core: Window, padded: Window) -> "_Placed | None":
+        """Return all that one tile's task is sent; None if it has no tissue."""
+        pairs, tile = zip(self.inputs, self.direct, strict=True), self.tile(core, padded)
+        return tile and _Placed(tile, [each.reader(padded) if own else None for each, own in pairs])
+
     def values(self, window: Window) -> da.Array:
         """Return a lazy object array of the kernel's value for each tile; None without tissue."""
         rows, columns, keys, graph = self._overlap(_boxed, window)
@@ -67,18 +77,32 @@ class Pass:
         ys = tile_edges((outer.y0, window.y0, window.y1, outer.y1), self.chunk_px, self.halo_px)
         xs = tile_edges((outer.x0, window.x0, window.x1, outer.x1), self.chunk_px, self.halo_px)
         tiles = np.empty((1, len(ys) - 1, len(xs) - 1), object)
-        cores, direct = {}, [self._is_read_by_its_task(each) for each in self.inputs]
-        shared = [each for each, own in zip(self.inputs, direct, strict=True) if not own]
+        cores = {}
         for (i, y), (j, x) in product(enumerate(pairwise(ys)), enumerate(pairwise(xs))):
             block = Window(*y, *x)
             # Blocks outside the window only lend their pixels as halos.
             if all((core := block.clip(window)).shape):
                 cores[i, j] = core
-                tile = self.tile(core, block.grow(self.halo_px).clip(outer))
-                tiles[0, i, j] = tile and _Placed(tile, self._readers(tile.padded, direct))
+                tiles[0, i, j] = self.placed(core, block.grow(self.halo_px).clip(outer))
+        mapped = self._graph(wrap, tiles, ys, xs)
+        heights = tuple({i: core.shape[0] for (i, _), core in cores.items()}.values())
+        widths = tuple({j: core.shape[1] for (_, j), core in cores.items()}.values())
+        keys = [tiles[0, i, j] and (mapped.name, 0, i, j) for i, j in cores]
+        return heights, widths, keys, mapped
+
+    def _graph(
+        self, wrap: Callable[[Any], Array], tiles: Array, ys: list[int], xs: list[int]
+    ) -> da.Array:
+        """Return an array with one block for each tile, which holds its wrapped result."""
+        shared = [each for each, own in zip(self.inputs, self.direct, strict=True) if not own]
+        call = partial(_call, self.kernel, wrap, [len(each.shape) == 2 for each in shared])
+        if not shared:
+            chunks = tuple((1,) * side for side in tiles.shape)
+            return _assemble([(call, _boxed(each)) for each in tiles.flat], chunks, object)
+        outer = Window(ys[0], ys[-1], xs[0], xs[-1])
         depth = {1: self.halo_px * (len(ys) > 2), 2: self.halo_px * (len(xs) > 2)}
-        mapped = da.map_overlap(
-            partial(_call, self.kernel, wrap, tuple(len(each.shape) for each in self.inputs)),
+        mapped: da.Array = da.map_overlap(
+            call,
             da.from_array(tiles, chunks=1, name=False),
             *(_rechunk(as_dask(each, outer, self.chunk_px), ys, xs) for each in shared),
             depth=[0, *(depth for _ in shared)],
@@ -90,21 +114,17 @@ class Pass:
             meta=np.empty((0, 0, 0), object),
             name=f"kernel-{uuid4().hex}",
         )
-        heights = tuple({i: core.shape[0] for (i, _), core in cores.items()}.values())
-        widths = tuple({j: core.shape[1] for (_, j), core in cores.items()}.values())
-        keys = [tiles[0, i, j] and (mapped.name, 0, i, j) for i, j in cores]
-        return heights, widths, keys, mapped
+        return mapped
 
     def _is_read_by_its_task(self, raster: Raster) -> bool:
-        """Return whether tiles have nothing to share of a raster, and so need no tasks for it."""
-        if isinstance(raster, Mapped | Shrunk):
+        if isinstance(raster, Enlarged):
+            return True
+        if self.halo_px or isinstance(raster, Shrunk):
             return False
-        is_aligned = all(self.chunk_px % side == 0 for side in raster.grain)
-        return isinstance(raster, Enlarged) or (is_aligned and not self.halo_px)
-
-    def _readers(self, window: Window, direct: list[bool]) -> list[Callable[[], Array] | None]:
-        pairs = zip(self.inputs, direct, strict=True)
-        return [raster.reader(window) if own else None for raster, own in pairs]
+        if isinstance(raster, Mapped):  # Its kernel then runs in the same task.
+            work = raster.work
+            return work.chunk_px == self.chunk_px and not work.halo_px and all(work.direct)
+        return all(self.chunk_px % side == 0 for side in raster.grain)
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,6 +133,11 @@ class _Placed:
 
     tile: Tile
     readers: list[Callable[[], Array] | None]
+
+    def run(self, kernel: Callable[..., Any], *shared: Array) -> Any:
+        """Call a kernel, taking from `shared` each input that has no reader."""
+        given = iter(shared)
+        return kernel(self.tile, *(read() if read else next(given) for read in self.readers))
 
 
 class Mapped(Raster):
@@ -124,7 +149,17 @@ class Mapped(Raster):
     def read(self, window: Window) -> Array:
         """Run the kernel on the window and its halo."""
         pixels: Array | None = self.work.run(window)
-        return np.zeros((*self.shape[:-2], *window.shape), self.dtype) if pixels is None else pixels
+        return self._blank(window)() if pixels is None else pixels
+
+    def reader(self, window: Window) -> Callable[[], Array]:
+        """Send the kernel with what it needs of its inputs, if it has no halo and shares none."""
+        if self.work.halo_px or not all(self.work.direct):
+            return super().reader(window)
+        placed = self.work.placed(window, window)
+        return partial(placed.run, self.work.kernel) if placed else self._blank(window)
+
+    def _blank(self, window: Window) -> Callable[[], Array]:
+        return partial(np.zeros, (*self.shape[:-2], *window.shape), self.dtype)
 
 
 def as_dask(raster: Raster, window: Window, chunk_px: int) -> da.Array:
@@ -204,13 +239,9 @@ def _boxed(value: Any) -> Array:
 def _call(
     kernel: Callable[..., Any],
     wrap: Callable[[Any], Array],
-    ndims: tuple[int, ...],
+    are_flat: Sequence[bool],
     box: Array,
     *blocks: Array,
 ) -> Array:
-    placed, shared = box.item(), iter(blocks)
-    arrays = [
-        read() if read else next(shared)[slice(None) if ndim == 3 else 0]
-        for read, ndim in zip(placed.readers, ndims, strict=True)
-    ]
-    return wrap(kernel(placed.tile, *arrays))
+    shared = (each[0] if is_flat else each for each, is_flat in zip(blocks, are_flat, strict=True))
+    return wrap(box.item().run(kernel, *shared))

@@ -1,21 +1,21 @@
 """Whole-image histograms and quantiles on tissue. Counts are integers, so tiles add up exactly."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from math import nan
 from typing import Any
 
-import cv2
 import numpy as np
 
+from tqdist.compiling import compiled, frozen, unsigned
 from tqdist.raster import Array, Raster
 from tqdist.tiles.operations import Tiles
 from tqdist.tiles.tile import Tile
 
 BINS = 2**16
 _CACHED_VALUES = 2**16
-_EXACT_IN_FLOAT32 = 2**24
+_STRETCH = 64
 
 
 @dataclass(frozen=True)
@@ -65,20 +65,15 @@ def histograms(tiles: Tiles, raster: Raster) -> list[Histogram]:
     Up to 16 bits this is one pass, with a bin for each value. Other types take two passes (`keep`
     a costly raster first), and have 65,536 equal bins from the plane's minimum to its maximum.
     """
-    planes = int(np.prod(raster.shape[:-2]))
-    if raster.dtype.kind != "f" and raster.dtype.itemsize <= 2:
-        lowest = np.iinfo(raster.dtype).min if raster.dtype.kind == "i" else 0
-        starts, steps = np.full(planes, float(lowest)), np.ones(planes)
-    else:
-        starts, steps = _bin_grid(tiles, raster, planes)
-    counts = np.zeros((planes, BINS), np.int64)
-    for found in tiles.gather(partial(_count_bins, starts, steps), raster):
-        for row, (bins, tally) in zip(counts, found, strict=True):
-            row[bins] += tally
-    return [
-        Histogram(start + step * np.flatnonzero(row), row[row > 0])
-        for start, step, row in zip(starts, steps, counts, strict=True)
-    ]
+    starts, steps = _bin_grid(tiles, raster)
+    return _merged(tiles.gather(partial(_count_bins, starts, steps), raster), starts, steps)
+
+
+def keep_with_histogram(tiles: Tiles, raster: Raster) -> tuple[Raster, Histogram]:
+    """Return `tiles.keep` of a (y, x) raster, and its `histogram`; in one pass, up to 16 bits."""
+    starts, steps = _bin_grid(tiles, raster)
+    kept, found = tiles.keep_and_gather(partial(_count_bins, starts, steps), raster)
+    return kept, _merged(found, starts, steps)[0]
 
 
 def quantiles(tiles: Tiles, raster: Raster, shares: Sequence[float]) -> Array:
@@ -126,12 +121,35 @@ def _parts(length: int, step: int) -> list[slice]:
 
 def _tally(bins: Array) -> tuple[Array, Array]:
     """Return the occupied bins and their counts, from unsigned values of 8 or 16 bits."""
-    bins, size = bins.view(f"u{bins.itemsize}"), 256**bins.itemsize
-    counts = np.zeros(size, np.int64)
-    # OpenCV counts six times faster than NumPy, but answers in float32.
-    for part in _parts(len(bins), _EXACT_IN_FLOAT32):
-        counts += cv2.calcHist([bins[None, part]], [0], None, [size], [0, size]).astype(int).ravel()
+    counts = _count(frozen(bins).view(f"u{bins.itemsize}"), 256**bins.itemsize)
     return np.flatnonzero(counts), counts[counts > 0]
+
+
+@compiled
+def _count(bins: Array, size: int) -> Array:
+    # Each addition to a bin waits for the last, so flat stretches are counted at a stroke.
+    counts = np.zeros(size, np.int64)
+    for start in range(0, len(bins), _STRETCH):
+        stop, differs = min(start + _STRETCH, len(bins)), False
+        for at in range(start, stop):
+            differs |= bins[unsigned(at)] != bins[unsigned(start)]
+        if differs:
+            for at in range(start, stop):
+                counts[bins[unsigned(at)]] += 1
+        else:
+            counts[bins[start]] += stop - start
+    return counts
+
+
+def _merged(tallies: Iterable[list[Any]], starts: Array, steps: Array) -> list[Histogram]:
+    counts = np.zeros((len(starts), BINS), np.int64)
+    for found in tallies:
+        for row, (bins, tally) in zip(counts, found, strict=True):
+            row[bins] += tally
+    return [
+        Histogram(start + step * np.flatnonzero(row), row[row > 0])
+        for start, step, row in zip(starts, steps, counts, strict=True)
+    ]
 
 
 def _ranges(tile: Tile, pixels: Array) -> Array:
@@ -139,7 +157,12 @@ def _ranges(tile: Tile, pixels: Array) -> Array:
     return np.array([(v.min(), v.max()) if len(v) else (np.inf, -np.inf) for v in found], float)
 
 
-def _bin_grid(tiles: Tiles, raster: Raster, planes: int) -> tuple[Array, Array]:
+def _bin_grid(tiles: Tiles, raster: Raster) -> tuple[Array, Array]:
+    """Return the first bin's value and the bins' width, for each plane."""
+    planes = int(np.prod(raster.shape[:-2]))
+    if raster.dtype.kind != "f" and raster.dtype.itemsize <= 2:
+        least = np.iinfo(raster.dtype).min if raster.dtype.kind == "i" else 0
+        return np.full(planes, float(least)), np.ones(planes)
     ranges = np.array([np.tile((np.inf, -np.inf), (planes, 1)), *tiles.gather(_ranges, raster)])
     lowest, highest = ranges[..., 0].min(axis=0), ranges[..., 1].max(axis=0)
     steps = np.where(highest > lowest, (highest - lowest) / (BINS - 1), 1)

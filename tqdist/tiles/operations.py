@@ -139,12 +139,17 @@ class Tiles:
 
     def keep(self, raster: Raster) -> Raster:
         """Compute a raster now, and return one that is cheap to read again and again."""
-        if (folder := self.scratch_for(raster)) is None:
+        if (kept := self._scratch_array(raster)) is None:
             return InMemory(self.load(raster))
-        lengths = dict(zip("cyx"[-len(raster.shape) :], raster.shape, strict=True))
-        kept = StoredArray.create(folder, lengths, raster.dtype).at()
         self.write(raster, kept)
         return kept
+
+    def keep_and_gather(self, kernel: Callable[..., T], raster: Raster) -> tuple[Raster, list[T]]:
+        """Do `keep` and `gather` in one pass. The kernel's tiles may be any size, or all glass."""
+        if (kept := self._scratch_array(raster)) is None:
+            return (held := self.keep(raster)), list(self.gather(kernel, held))
+        inputs = (raster, self.mask) if self.mask else (raster,)
+        return kept, list(self._by_shard.gather(partial(_write_and_look, kept, kernel), *inputs))
 
     def scratch_for(self, raster: Raster) -> Location | None:
         """Return a new folder for what is kept of a raster, or None if memory will do."""
@@ -165,6 +170,11 @@ class Tiles:
         )
         # The coarser shards begin at even shards of the finer level, so each of those is whole.
         self.write(Shrunk(passing, 1, labels=labels), half)
+
+    def _scratch_array(self, raster: Raster) -> StoredPlanes | None:
+        lengths = dict(zip("cyx"[-len(raster.shape) :], raster.shape, strict=True))
+        folder = self.scratch_for(raster)
+        return folder and StoredArray.create(folder, lengths, raster.dtype).at()
 
     @property
     def _by_shard(self) -> Tiles:
@@ -217,3 +227,10 @@ def _write(target: StoredPlanes, tile: Tile, pixels: Array) -> None:
 def _write_in_passing(target: StoredPlanes, tile: Tile, pixels: Array) -> Array:
     _write(target, tile, pixels)
     return pixels
+
+
+def _write_and_look(
+    target: StoredPlanes, kernel: Callable[..., T], tile: Tile, pixels: Array, *mask: Array
+) -> T:
+    _write(target, tile, pixels)
+    return kernel(Tile(tile.core, tile.padded, *(each.view for each in mask)), pixels)

@@ -7,11 +7,12 @@ from math import ceil
 import cv2
 import numpy as np
 
+from tqdist.compiling import compiled, frozen
 from tqdist.raster import Array, Raster
 from tqdist.steps.fish.thresholds import intermodes, renyi_entropy
 from tqdist.steps.shared.filters import as_counts, blur, blur_reach_px
 from tqdist.tiles import Tiles
-from tqdist.tiles.histograms import Histogram, histogram
+from tqdist.tiles.histograms import Histogram, histogram, keep_with_histogram
 from tqdist.tiles.labelling import label
 
 PAPER_PIXEL_UM = 1 / 15.26
@@ -27,28 +28,30 @@ def nuclear_blobs(tiles: Tiles, plane: Raster, pixel_size_um: float) -> Raster:
     scale, values = PAPER_PIXEL_UM / pixel_size_um, histogram(tiles, plane)
     median_px, erosion_px = round(MEDIAN_RADIUS * scale), round(EROSION_RADIUS * scale)
     kernel = partial(_smoothed, span=(values.quantile(0), values.quantile(1)), radius_px=median_px)
-    smooth = tiles.keep(tiles.map(kernel, plane, dtype=np.uint8, halo_px=median_px))
-    threshold = histogram(tiles, smooth).otsu()
+    smooth = tiles.map(kernel, plane, dtype=np.uint8, halo_px=median_px)
+    smooth, levels = keep_with_histogram(tiles, smooth)
+    threshold = levels.otsu()
     kernel = partial(_nuclear, threshold=threshold, median_px=median_px, erosion_px=erosion_px)
     mask = tiles.map(kernel, smooth, dtype=np.uint8, halo_px=median_px + erosion_px)
     return label(tiles, mask, min_area_px=ceil(SMALLEST_BLOB * scale**2))[0]
 
 
 def spot_labels(
-    tiles: Tiles, plane: Raster, blobs: Raster, pixel_size_um: float, *, precipitate: bool
+    tiles: Tiles, plane: Raster, nuclear: Raster, pixel_size_um: float, *, precipitate: bool
 ) -> Raster:
-    """Return one probe's labelled spots: the brightest tenth, blurred and thresholded twice."""
+    """Return a probe's labelled spots in a mask: the brightest tenth, blurred and cut twice."""
     scale, whole = PAPER_PIXEL_UM / pixel_size_um, histogram(tiles, plane)
     span = whole.quantile(SATURATED_SHARE), whole.quantile(1 - SATURATED_SHARE)
-    levels = tiles.keep(tiles.map(partial(_masked, span=span), plane, blobs, dtype=np.uint8))
-    nuclear = Histogram(np.arange(256), _lit_levels(tiles, levels))
-    span = nuclear.quantile(DISCARDED_SHARE), nuclear.quantile(1)
+    levels = tiles.map(partial(_masked, span=span), plane, nuclear, dtype=np.uint8)
+    levels, found = keep_with_histogram(tiles, levels)
+    lit = Histogram(np.arange(256), _lit_levels(found))
+    span = lit.quantile(DISCARDED_SHARE), lit.quantile(1)
     spots = tiles.map(partial(_stretch, span=span), levels, dtype=np.uint8)
     for _ in range(2):
         spots = _above(
             tiles, spots, BLUR_SIGMA * scale, intermodes if precipitate else renyi_entropy
         )
-    inside = tiles.map(np.logical_and, spots, blobs, dtype=np.uint8)
+    inside = tiles.map(np.logical_and, spots, nuclear, dtype=np.uint8)
     sizes = SPOT_AREAS_WITH_PRECIPITATE if precipitate else SPOT_AREAS
     least, most = (ceil(area * scale**2) for area in sizes)
     return label(tiles, inside, min_area_px=least, max_area_px=most)[0]
@@ -57,14 +60,14 @@ def spot_labels(
 def _above(tiles: Tiles, levels: Raster, sigma_px: float, rule: Callable[[Array], int]) -> Raster:
     """Blur, then return 255 where the result is above a rule's threshold."""
     kernel, halo_px = partial(_blurred, sigma_px=sigma_px), blur_reach_px(sigma_px)
-    blurred = tiles.keep(tiles.map(kernel, levels, dtype=np.uint8, halo_px=halo_px))
-    threshold = rule(_lit_levels(tiles, blurred))
+    blurred = tiles.map(kernel, levels, dtype=np.uint8, halo_px=halo_px)
+    blurred, found = keep_with_histogram(tiles, blurred)
+    threshold = rule(_lit_levels(found))
     return tiles.map(partial(_stretch, span=(threshold, threshold + 1)), blurred, dtype=np.uint8)
 
 
-def _lit_levels(tiles: Tiles, levels: Raster) -> Array:
+def _lit_levels(found: Histogram) -> Array:
     """Return the count of each of 256 grey levels, ignoring zeros."""
-    found = histogram(tiles, levels)
     return np.bincount(found.values.astype(int), found.counts * (found.values > 0), 256)
 
 
@@ -72,24 +75,25 @@ def _stretch(plane: Array, span: tuple[float, float]) -> Array:
     low, high = span
     if not high > low:  # A flat plane, or one that is saturated over a tenth of its nuclei.
         return np.asarray(255 * ((plane >= high) & (plane > 0)), np.uint8)
-    if plane.dtype == np.uint8:
-        return cv2.LUT(plane, _stretch(np.arange(256), span))
-    levels = as_counts(plane)
-    levels -= low
-    levels *= 255 / (high - low)
-    return _rounded(levels.clip(0, 255, out=levels))
+    counts = frozen(plane if plane.dtype.char in "BH" else as_counts(plane))
+    levels = _to_levels(counts.ravel(), np.float32(low), np.float32(255 / (high - low)))
+    return levels.reshape(plane.shape)
 
 
-def _rounded(levels: Array) -> Array:
-    return np.asarray(np.rint(levels, out=levels), np.uint8)
+@compiled
+def _to_levels(counts: Array, low: np.float32, gain: np.float32) -> Array:
+    levels, black, white = np.empty(len(counts), np.uint8), np.float32(0), np.float32(255)
+    for at in range(len(counts)):
+        levels[at] = np.rint(min(max((np.float32(counts[at]) - low) * gain, black), white))
+    return levels
 
 
-def _masked(plane: Array, blobs: Array, span: tuple[float, float]) -> Array:
-    return np.asarray(_stretch(plane, span) * (blobs != 0))
+def _masked(plane: Array, nuclear: Array, span: tuple[float, float]) -> Array:
+    return np.asarray(_stretch(plane, span) * nuclear.view(np.uint8))
 
 
 def _blurred(levels: Array, sigma_px: float) -> Array:
-    return _rounded(blur(levels, sigma_px))
+    return blur(levels, sigma_px, np.uint8)
 
 
 def _smoothed(plane: Array, span: tuple[float, float], radius_px: int) -> Array:

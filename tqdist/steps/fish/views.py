@@ -20,6 +20,7 @@ from tqdist.steps.fish.profiles import find_profiles, levelled, measure_profiles
 from tqdist.steps.fish.signals import Signals, find_signals, merged_spots
 from tqdist.tiles import Tiles
 from tqdist.tiles.measuring import measure
+from tqdist.tiles.renumbering import relabel
 
 MARK_SIGMAS = 2
 _SPOT_TYPES = {"y_px": float, "x_px": float, "probe": "str", "height": float, "nucleus": np.int64}
@@ -72,10 +73,10 @@ class View:
         blobs = paper.nuclear_blobs(self.tiles, self.image.channel(self.nuclear), size_um)
         profiles = measure(self.tiles, blobs)
         profiles["whole_area_px"] = profiles["area_px"].astype(float)
-        spots = {}
+        spots, nuclear = {}, relabel(self.tiles, blobs, np.ones(len(profiles) + 1, bool))
         for probe in self.probes:
             plane, precipitate = self.image.channel(probe), probe in with_precipitate
-            labels = paper.spot_labels(self.tiles, plane, blobs, size_um, precipitate=precipitate)
+            labels = paper.spot_labels(self.tiles, plane, nuclear, size_um, precipitate=precipitate)
             found = measure(self.tiles, labels, blobs, names=["id"], statistics=["max"])
             spots[probe] = found.rename(columns={"max_id": "nucleus"})
         radius_px = sqrt(paper.SPOT_AREAS[0] / pi) * paper.PAPER_PIXEL_UM / size_um

@@ -9,8 +9,9 @@ from math import ceil
 
 import cv2
 import numpy as np
+from numpy.typing import DTypeLike
 
-from tqdist.compiling import compiled
+from tqdist.compiling import compiled, frozen
 from tqdist.raster import Array
 
 _LARGEST_DIRECT_RADIUS_PX = 24
@@ -29,10 +30,10 @@ def blur_reach_px(sigma_px: float) -> int:
     return ceil(3.5 * sigma_px)
 
 
-def blur(plane: Array, sigma_px: float) -> Array:
-    """Return a Gaussian blur in float32, mirrored at the edges."""
+def blur(plane: Array, sigma_px: float, dtype: DTypeLike = np.float32) -> Array:
+    """Return a Gaussian blur, mirrored at the edges, and rounded if `dtype` is an integer."""
     weights = np.exp(-0.5 * (np.arange(blur_reach_px(sigma_px) + 1) / sigma_px) ** 2)
-    return convolve(plane, weights / (2 * weights.sum() - weights[0]))
+    return convolve(plane, weights / (2 * weights.sum() - weights[0]), dtype)
 
 
 def laplacian(plane: Array) -> Array:
@@ -72,27 +73,32 @@ def _extreme(morph: Callable[[Array, Array], Array], plane: Array, radius_px: in
     return morph(morph(_extreme(morph, plane, radius_px - step), comb[None]), comb[:, None])
 
 
-def convolve(plane: Array, weights: Array) -> Array:
-    """Filter along y and x with symmetric weights, given from the centre outwards."""
+def convolve(plane: Array, weights: Array, dtype: DTypeLike = np.float32) -> Array:
+    """Filter in float32 along y and x with symmetric weights, given from the centre outwards."""
     rows, columns = (np.pad(np.arange(n), len(weights) - 1, "symmetric") for n in plane.shape)
     # Pixels are added in pairs, the central one with itself.
     paired = np.array([weights[0] / 2, *weights[1:]], np.float32)
-    filtered = np.empty(plane.shape, np.float32)
-    _convolve(np.require(plane, np.float32, ["C", "W"]), rows, columns, paired, filtered)
+    counts = frozen(plane if plane.dtype.char in "BH" else plane.astype(np.float32, copy=False))
+    filtered = np.empty(plane.shape, dtype)
+    _convolve(counts, rows, columns, paired, filtered, filtered.dtype.kind != "f")
     return filtered
 
 
 @compiled
-def _convolve(plane: Array, rows: Array, columns: Array, weights: Array, filtered: Array) -> None:
+def _convolve(
+    plane: Array, rows: Array, columns: Array, weights: Array, filtered: Array, rounds: bool
+) -> None:
     """Filter a plane as if it were padded: `rows` and `columns` say what each would hold."""
     radius, width = len(weights) - 1, plane.shape[1]
     line, along = np.empty(len(columns), np.float32), np.arange(2 * radius + 1)
-    inner, starts = line[radius : radius + width], rows * width
+    inner, starts, row = line[radius : radius + width], rows * width, np.empty(width, np.float32)
     for y in range(len(plane)):
         _weigh(plane.ravel(), starts[y : y + len(along)], weights, inner)
         for x in range(radius):
             line[x], line[-1 - x] = inner[columns[x]], inner[columns[-1 - x]]
-        _weigh(line, along, weights, filtered[y])
+        _weigh(line, along, weights, row)
+        for x in range(width):
+            filtered[y, x] = np.rint(row[x]) if rounds else row[x]
 
 
 @compiled
@@ -103,14 +109,20 @@ def _weigh(values: Array, starts: Array, weights: Array, total: Array) -> None:
     for k in range(singles):
         a, b, weight = values[starts[middle - k] :], values[starts[middle + k] :], weights[k]
         for x in range(len(total)):
-            total[x] += weight * (a[x] + b[x])
+            total[x] += weight * _pair(a[x], b[x])
     for k in range(singles, len(weights), 3):  # Three pairs at once spare loads and stores.
         a, b = values[starts[middle - k] :], values[starts[middle + k] :]
         c, d = values[starts[middle - k - 1] :], values[starts[middle + k + 1] :]
         e, f = values[starts[middle - k - 2] :], values[starts[middle + k + 2] :]
         u, v, w = weights[k], weights[k + 1], weights[k + 2]
         for x in range(len(total)):
-            total[x] = total[x] + u * (a[x] + b[x]) + v * (c[x] + d[x]) + w * (e[x] + f[x])
+            near = total[x] + u * _pair(a[x], b[x])
+            total[x] = near + v * _pair(c[x], d[x]) + w * _pair(e[x], f[x])
+
+
+@compiled
+def _pair(one: float, other: float) -> np.float32:
+    return np.float32(one) + np.float32(other)
 
 
 def summits(relief: Array, radius_px: float, floor: float = 0) -> tuple[Array, Array]:
