@@ -8,7 +8,7 @@ import numpy as np
 from tifffile import TiffPage
 
 from tqdist.raster import Array, Window
-from tqdist.scans.mosaic import deinterleave
+from tqdist.scans.mosaic import assemble
 from tqdist.scans.opened import Opened
 from tqdist.scans.raw import RUN_BYTES, RawPlane
 from tqdist.scans.tiff.structure import is_raw
@@ -40,15 +40,23 @@ class Plane:
         page = self.page
         if is_raw(page):
             return self._raw().read(self.opened, window)
-        pixels = np.empty((page.shaped[-1], *window.shape), page.dtype)
-        for piece, decoded in self._segments(window):
-            part = piece.clip(window)
-            target = pixels[:, *part.within(window)]
-            if decoded is None:
-                target[...] = fill
-            else:
-                deinterleave(decoded[part.within(piece)], target)
-        return pixels
+        height, width = self.grain
+        down, across = -(-page.imagelength // height), -(-page.imagewidth // width)
+
+        def index_of(row: int, column: int) -> int:
+            return (self.layer * down + row) * across + column
+
+        parts = window.split(height, width)
+        coming = self._stored([index_of(part.y0 // height, part.x0 // width) for part in parts])
+        early: dict[int, bytes | None] = {}
+
+        def decode(row: int, column: int) -> Array | None:
+            while (index := index_of(row, column)) not in early:  # They come in the file's order.
+                early.update([next(coming)])
+            data = early.pop(index)
+            return None if data is None else decode_segment(page, index, data)
+
+        return assemble(window, self.grain, decode, np.full(page.shaped[-1], fill, page.dtype))
 
     def _raw(self) -> RawPlane:
         page = self.page
@@ -57,17 +65,6 @@ class Plane:
         pixel_bytes = samples * dtype.itemsize
         offset = page.dataoffsets[0] + self.layer * height * width * pixel_bytes
         return RawPlane(offset, dtype, width * pixel_bytes, pixel_bytes, samples)
-
-    def _segments(self, window: Window) -> Iterator[tuple[Window, Array | None]]:
-        page, (height, width) = self.page, self.grain
-        down, across = -(-page.imagelength // height), -(-page.imagewidth // width)
-        pieces = {}
-        for part in window.split(height, width):
-            row, column = part.y0 // height, part.x0 // width
-            whole = Window(row * height, (row + 1) * height, column * width, (column + 1) * width)
-            pieces[(self.layer * down + row) * across + column] = whole
-        for index, data in self._stored(list(pieces)):
-            yield pieces[index], None if data is None else decode_segment(page, index, data)
 
     def _stored(self, indices: Sequence[int]) -> Iterator[tuple[int, bytes | None]]:
         """Yield each segment's bytes, reading runs of neighbours at a stroke."""

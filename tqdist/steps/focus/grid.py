@@ -53,14 +53,13 @@ class Grid:
 
     def covered_px(self, mask: Enlarged) -> Array:
         """Return how many pixels of each square a mask covers."""
-        covered: Array = (mask.coarse != 0).astype(np.float64)
+        table = cv2.integral((mask.coarse != 0).view(np.uint8))
         for edges in self._edges():
             # Sums up to each edge, where the last block counts only as far as the edge.
             block, rest = np.divmod(edges, mask.factor)
-            padded = np.pad(covered, ((0, 1), (0, 0)))
-            before = (padded.cumsum(axis=0) - padded)[block] * mask.factor
-            covered = np.diff(before + padded[block] * rest[:, None], axis=0).T
-        return covered
+            before, after = (table[at].astype(float) for at in (block, block + (rest > 0)))
+            table = np.diff(before * mask.factor + (after - before) * rest[:, None], axis=0).T
+        return table
 
     def enlarge(self, values: Array) -> Enlarged:
         """Return one value per square as a full-resolution raster."""

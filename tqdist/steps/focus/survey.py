@@ -14,7 +14,7 @@ from tqdist.steps.focus.grid import Grid
 from tqdist.tiles import Tile, Tiles
 
 FEWEST_FUSED_PX = 2**24
-"""A smaller image is done before Numba has loaded."""
+"""The fused kernel is compiled for each scale, which no smaller image would repay."""
 LONGEST_FUSED_HALO_PX = 13
 """Numba does not unroll longer kernels, and OpenCV is then quicker."""
 

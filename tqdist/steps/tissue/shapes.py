@@ -3,28 +3,38 @@
 import cv2
 import numpy as np
 
+from tqdist.compiling import compiled, frozen, unsigned
 from tqdist.raster import Array
-
-WIDEST_DILATION_PX = 14
-"""Beyond this radius a distance transform is quicker."""
-FEWEST_SWEPT_PX = 2**20
-"""A smaller mask is not worth loading Numba for."""
+from tqdist.tiles.runs import connect, extents, find_runs, paint
 
 
 def grow(mask: Array, radius_px: float) -> Array:
-    """Return the pixels within a radius of the mask."""
-    if not mask.any():
-        return mask
-    if radius_px <= WIDEST_DILATION_PX:
-        offsets = np.arange(-int(radius_px), int(radius_px) + 1)
-        disc = np.hypot(offsets[:, None], offsets) <= radius_px
-        return cv2.dilate(mask.view(np.uint8), disc.view(np.uint8)) > 0
-    if mask.size >= FEWEST_SWEPT_PX:
-        from tqdist.steps.tissue.discs import dilate
+    """Return the pixels within a radius of the mask. It takes as long for any radius."""
+    rises = np.arange(int(radius_px) + 1)
+    # How far along its row a pixel reaches, by its distance up or down from the mask.
+    reaches = np.append(np.sqrt(radius_px**2 - rises**2).astype(np.int32), np.int32(-1))
+    return _sweep(frozen(mask), reaches)
 
-        return dilate(mask, radius_px)
-    distance = cv2.distanceTransform((~mask).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
-    return distance <= radius_px
+
+@compiled
+def _sweep(mask: Array, reaches: Array) -> Array:
+    (height, width), far = mask.shape, np.uint16(len(reaches) - 1)
+    rises, rise = np.empty(mask.shape, np.uint16), np.full(width, far)
+    for y in range(height):
+        for x in range(width):
+            rises[y, x] = rise[x] = 0 if mask[y, x] else min(np.uint16(rise[x] + 1), far)
+    grown, rise[:] = np.empty(mask.shape, np.bool_), far
+    for y in range(height - 1, -1, -1):
+        for x in range(width):
+            rise[x] = min(np.uint16(rise[x] + 1), rises[y, x])
+        row, right, left = grown[y], -1, width
+        for x in range(width):
+            right = max(right, x + reaches[rise[x]])
+            row[x] = x <= right
+        for x in range(width - 1, -1, -1):
+            left = min(left, x - reaches[rise[unsigned(x)]])
+            row[unsigned(x)] |= x >= left
+    return grown
 
 
 def close(mask: Array, radius_px: float) -> Array:
@@ -36,8 +46,11 @@ def close(mask: Array, radius_px: float) -> Array:
 
 def pieces(mask: Array) -> tuple[Array, Array]:
     """Return 8-connected labels in raster order, and each label's area; label 0 has none."""
-    count, labels = _components(mask, 8)
-    return labels, np.bincount(labels[mask], minlength=count)
+    runs, labels = find_runs(mask), np.zeros(mask.shape, np.int32)
+    owners = connect(runs, True)
+    areas_px = extents(runs, owners).area
+    paint(runs, owners, np.arange(1, len(areas_px) + 1, dtype=np.int32), labels)
+    return labels, np.append(0, areas_px)
 
 
 def pieces_with_crumbs(mask: Array, crumb_px: float) -> Array:
@@ -56,22 +69,19 @@ def pieces_with_crumbs(mask: Array, crumb_px: float) -> Array:
 
 def touching(mask: Array, seeds: Array) -> Array:
     """Return the 4-connected parts of a mask that hold a seed."""
-    count, labels = _components(mask, 4)
-    seeded = np.zeros(count, bool)
-    seeded[labels[seeds & mask]] = True
-    return seeded.take(labels)
-
-
-def _components(mask: Array, connectivity: int) -> tuple[int, Array]:
-    # Of OpenCV's algorithms, only SAUF promises ids in raster order.
-    pixels = mask.view(np.uint8)
-    return cv2.connectedComponentsWithAlgorithm(pixels, connectivity, cv2.CV_32S, cv2.CCL_SAUF)
+    runs, sown, found = find_runs(mask), seeds & mask, np.zeros(mask.shape, bool)
+    owners, seeded = connect(runs, False), np.zeros(len(runs), bool)
+    starts = runs[:, 0].astype(int) * mask.shape[1] + runs[:, 1]
+    seeded[owners[np.logical_or.reduceat(sown.ravel(), starts)]] = True
+    paint(runs, owners, seeded, found)
+    return found
 
 
 def rim(mask: Array, width_px: float) -> Array:
     """Return the band just inside a mask's outline, of which the image's edge is a part."""
-    band: Array = mask & grow(~np.pad(mask, 1), width_px)[1:-1, 1:-1]
-    return band
+    band, edge = np.ones(mask.shape, bool), int(width_px)
+    band[edge : -edge or None, edge : -edge or None] = False
+    return band if mask.all() else mask & (band | grow(~mask, width_px))
 
 
 def fill_holes(mask: Array, largest_share: float) -> Array:

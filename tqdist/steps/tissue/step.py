@@ -13,6 +13,7 @@ from tqdist.steps.base import Earlier, Result, Step
 from tqdist.steps.tissue.outline import Outliner
 from tqdist.steps.tissue.overview import Overview
 from tqdist.tiles import Tiles
+from tqdist.tiles.runs import find_runs
 
 LARGEST_SPECK_SHARE = 0.001
 SMALLEST_SLIDE_UM2 = 2000.0**2
@@ -103,13 +104,12 @@ class Tissue(Step):
 
 def _measure_pieces(labels: Enlarged, pixel_area_um2: float) -> pd.DataFrame:
     """Return each piece's area and centre at full resolution, where the last blocks are cut."""
-    starts = [np.arange(0, side, labels.factor) for side in labels.shape]
-    heights, widths = (
-        np.diff(each, append=side) for each, side in zip(starts, labels.shape, strict=True)
-    )
-    ids, weights = labels.coarse.ravel(), np.outer(heights, widths)
-    y, x = (starts[0] + (heights - 1) / 2)[:, None], starts[1] + (widths - 1) / 2
-    area_px, y_sum, x_sum = (np.bincount(ids, (weights * each).ravel())[1:] for each in (1, y, x))
+    runs = find_runs(labels.coarse)
+    ids, (height, width) = labels.coarse[runs[:, 0], runs[:, 1]], labels.shape
+    y0, x0, x1 = runs.T.astype(int) * labels.factor
+    y1, x1 = np.minimum(y0 + labels.factor, height), np.minimum(x1, width)
+    areas, centres = (y1 - y0) * (x1 - x0), ((y0 + y1 - 1) / 2, (x0 + x1 - 1) / 2)
+    area_px, y_sum, x_sum = (np.bincount(ids, areas * each)[1:] for each in (1, *centres))
     return pd.DataFrame(
         {
             "label": np.arange(1, len(area_px) + 1),

@@ -1,0 +1,34 @@
+import numpy as np
+import pytest
+from scipy import ndimage as ndi
+
+from tqdist.steps.tissue.shapes import grow, pieces, rim, touching
+
+
+@pytest.mark.parametrize("radius_px", [0, 1.5, 15, 20.5, 300])
+@pytest.mark.parametrize("shape", [(1, 90), (90, 1), (131, 163)])
+def test_dilation_takes_the_pixels_within_the_radius(shape, radius_px):
+    mask = np.zeros(shape, bool)
+    mask.flat[np.random.default_rng(0).integers(mask.size, size=3)] = True
+    expected = ndi.distance_transform_edt(~mask) <= radius_px
+    np.testing.assert_array_equal(grow(mask, radius_px), expected)
+
+
+@pytest.mark.parametrize("share", [0, 0.3, 0.6, 1])
+def test_pieces_and_those_that_hold_a_seed_are_scipys(share):
+    mask, seeds = np.random.default_rng(1).random((2, 41, 53)) < [[[share]], [[0.02]]]
+    expected = ndi.label(mask, np.ones((3, 3)))[0]
+    labels, areas_px = pieces(mask)
+    np.testing.assert_array_equal(labels, expected)
+    assert areas_px.tolist() == [0, *np.bincount(expected.ravel())[1:]]
+    np.testing.assert_array_equal(
+        touching(mask, seeds), ndi.binary_propagation(seeds & mask, mask=mask)
+    )
+
+
+@pytest.mark.parametrize("width_px", [0.6, 1, 3.5, 40])
+@pytest.mark.parametrize("share", [0.99, 1])
+def test_the_rim_follows_the_outline_and_the_images_edge(share, width_px):
+    mask = np.random.default_rng(2).random((41, 53)) < share
+    depth_px = ndi.distance_transform_edt(np.pad(mask, 1))[1:-1, 1:-1]
+    np.testing.assert_array_equal(rim(mask, width_px), mask & (depth_px <= width_px))
