@@ -82,7 +82,7 @@ def test_tiles_without_tissue_are_not_read_and_come_out_zero():
     coarse[0, 0] = True
     tiles = Tiles(10, Enlarged(coarse, 5, (80, 80)))
     found = tiles.load(tiles.map(partial(widest, reach_px=1), source, dtype="u2", halo_px=1))
-    assert max(max(window) for window in source.windows) == 20  # The tile and its neighbours.
+    assert max(max(window) for window in source.windows) == 6  # The tissue and its halo.
     np.testing.assert_array_equal(found[:5, :5], widest(source.array, 1)[:5, :5])
     assert np.count_nonzero(found) == 25
 
@@ -154,3 +154,21 @@ def test_enlarged_labels_shrink_as_their_pixels_would(shape, factor, times):
     labels = Enlarged(noise(Window.covering(shape).coarsen(factor).shape), factor, shape)
     expected = Tiles().load(labels)[:: 2**times, :: 2**times]
     np.testing.assert_array_equal(Tiles(7).load(shrunk(labels, times, labels=True)), expected)
+
+
+@given(seed=st.integers(0, 999), halo_px=st.integers(1, 9), chunk_px=st.integers(8, 50))
+def test_glass_beyond_a_kernels_reach_is_not_read_and_not_missed(seed, halo_px, chunk_px):
+    rng, read = np.random.default_rng(seed), np.zeros((61, 67), bool)
+    plane, coarse = rng.integers(1, 99, read.shape), np.zeros((16, 17), bool)
+    coarse[rng.integers(16), rng.integers(17)] = True
+    mask = Enlarged(coarse, 4, read.shape)
+
+    class Watched(InMemory):
+        def reader(self, window):
+            read[window.slices] = True
+            return super().reader(window)
+
+    tiles, kernel = Tiles(chunk_px, mask), partial(ndi.minimum_filter, size=2 * halo_px + 1)
+    found = tiles.load(tiles.map(kernel, Watched(plane), dtype=int, halo_px=halo_px))
+    np.testing.assert_array_equal(found, kernel(plane) * mask.read(Window.covering(read.shape)))
+    assert read.sum() <= (4 + 2 * halo_px) ** 2 / 0.8

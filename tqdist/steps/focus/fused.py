@@ -4,6 +4,8 @@ No plane is ever made of any of them. Weights are tuples, from a kernel's centre
 Numba turns a loop over them into vector instructions only if it knows their number.
 """
 
+from functools import cache
+
 import cv2
 import numpy as np
 
@@ -22,13 +24,17 @@ def column_sums(padded: Array, mask: Array, tops: Array, kernel_px: int, sigma_p
     `padded` is grey float32, with an equal margin all round the mask. Bands begin at rows `tops`.
     """
     curvature = cv2.Laplacian(padded, cv2.CV_32F)
+    return _sums(padded, curvature, np.not_equal(mask, 0), tops, *_weights(kernel_px, sigma_px))
+
+
+@cache
+def _weights(kernel_px: int, sigma_px: float) -> list[Weights]:
     kernels = (
         *measures.gaussian_kernels(kernel_px),
         *sharpness.smoothing_kernels(sigma_px),
         sharpness.SECOND_DIFFERENCE,
     )
-    halves = (tuple(each[len(each) // 2 :].astype(np.float32)) for each in kernels)
-    return _sums(padded, curvature, np.not_equal(mask, 0), tops, *halves)
+    return [tuple(each[len(each) // 2 :].astype(np.float32)) for each in kernels]
 
 
 @_compiled

@@ -7,9 +7,16 @@ from tqdist.compiling import compiled, frozen, unsigned
 from tqdist.raster import Array
 from tqdist.tiles.runs import connect, extents, find_runs, paint
 
+WIDEST_DILATION_PX = 8
+"""Beyond this radius `_sweep` is quicker, since it takes as long for any."""
+
 
 def grow(mask: Array, radius_px: float) -> Array:
-    """Return the pixels within a radius of the mask. It takes as long for any radius."""
+    """Return the pixels within a radius of the mask."""
+    if radius_px <= WIDEST_DILATION_PX:
+        offsets = np.arange(-int(radius_px), int(radius_px) + 1)
+        disc = np.hypot(offsets[:, None], offsets) <= radius_px
+        return cv2.dilate(mask.view(np.uint8), disc.view(np.uint8)).view(bool)
     rises = np.arange(int(radius_px) + 1)
     # How far along its row a pixel reaches, by its distance up or down from the mask.
     reaches = np.append(np.sqrt(radius_px**2 - rises**2).astype(np.int32), np.int32(-1))
@@ -87,9 +94,11 @@ def rim(mask: Array, width_px: float) -> Array:
 def fill_holes(mask: Array, largest_share: float) -> Array:
     """Fill each hole that is no larger than a share of the piece around it."""
     solid = ~touching(~mask, rim(np.ones_like(mask), 1))
-    labels, areas_px = pieces(solid)
-    holes, hole_areas_px = pieces(solid & ~mask)
-    filled: Array = solid & (hole_areas_px[holes] <= largest_share * areas_px[labels])
+    (labels, areas_px), runs = pieces(solid), find_runs(solid & ~mask)
+    holes, filled = connect(runs, True), mask.copy()
+    found = extents(runs, holes)
+    around_px = areas_px[labels[found.y0, found.first_x]]
+    paint(runs, holes, found.area <= largest_share * around_px, filled)
     return filled
 
 

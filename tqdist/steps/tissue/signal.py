@@ -119,7 +119,8 @@ def _blurred_fringe(strength: Array, found: Array, reach_px: float) -> Array:
     side = 2 * int(reach_px + 1) + 1
     low = strength < 0.45 * cv2.dilate(strength, np.ones((side, side), np.uint8))
     smoothed = smooth(strength, 1)
-    slope = np.hypot(*(cv2.Sobel(smoothed, -1, *axis, scale=1 / 8) for axis in ((0, 1), (1, 0))))
-    hollow = cv2.Laplacian(smoothed, -1) > 0
-    foot = low & hollow & (strength < slope * (1 + reach_px / 2)) & grow(~found, reach_px + 1)
+    foot = low & (cv2.Laplacian(smoothed, -1) > 0) & grow(~found, reach_px + 1) & found
+    at = np.flatnonzero(foot)
+    rises = (cv2.Sobel(smoothed, -1, *axis, scale=1 / 8).take(at) for axis in ((0, 1), (1, 0)))
+    foot.put(at, strength.take(at) < np.hypot(*rises) * (1 + reach_px / 2))
     return touching(~found | foot, ~found)
