@@ -1,7 +1,7 @@
 """Writes an image or a label image with all of its levels."""
 
 from collections.abc import Callable, Sequence
-from itertools import pairwise, product
+from itertools import product
 
 import numpy as np
 
@@ -64,15 +64,8 @@ def write_labels(
 def _write_levels(
     full: Raster, targets: Sequence[StoredPlanes], first_level: int, tiles: Tiles, *, labels: bool
 ) -> None:
-    """Compute `full` only once, and make the coarser levels from those already stored."""
-    if isinstance(full, Enlarged):
+    if isinstance(full, Enlarged):  # Each level is as cheap to make as to read.
         for level, target in enumerate(targets, first_level):
             tiles.write(shrunk(full, level, labels=labels), target)
-        return
-    if first_level == 0 and len(targets) > 1:
-        tiles.write_halved(full, targets[0], targets[1], labels=labels)
-        targets = targets[1:]
     else:
-        tiles.write(shrunk(full, first_level, labels=labels), targets[0])
-    for finer, coarser in pairwise(targets):
-        tiles.write(shrunk(finer, 1, labels=labels), coarser)
+        tiles.write_levels(shrunk(full, first_level, labels=labels), targets, labels=labels)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -160,16 +160,24 @@ class Tiles:
         for _ in self._by_shard.gather(partial(_write, target), raster):
             pass
 
-    def write_halved(
-        self, raster: Raster, target: StoredPlanes, half: StoredPlanes, *, labels: bool
+    def write_levels(
+        self, raster: Raster, targets: Sequence[StoredPlanes], *, labels: bool
     ) -> None:
-        """Store a raster and its next coarser level, in one pass over its pixels."""
-        planes = raster.shape[0] if len(raster.shape) == 3 else None
-        passing = self._by_shard.map_placed(
-            partial(_write_in_passing, target), raster, dtype=raster.dtype, planes=planes
-        )
-        # The coarser shards begin at even shards of the finer level, so each of those is whole.
-        self.write(Shrunk(passing, 1, labels=labels), half)
+        """Store a raster, computing it once, and then its halves, each made from the one before."""
+        # A cluster's worker makes a coarse shard alone, and would be slow over one of 16 tiles.
+        at_once = 2 if self.distributed else 3
+        for count, target in enumerate(targets, 1):
+            if count % at_once and count < len(targets):
+                # The coarser shards begin at even shards of this level, so each of these is whole.
+                planes = raster.shape[0] if len(raster.shape) == 3 else None
+                kernel = partial(_write_in_passing, target)
+                raster = self._by_shard.map_placed(
+                    kernel, raster, dtype=raster.dtype, planes=planes
+                )
+            else:
+                self.write(raster, target)
+                raster = target
+            raster = Shrunk(raster, 1, labels=labels)
 
     def _scratch_array(self, raster: Raster) -> StoredPlanes | None:
         lengths = dict(zip("cyx"[-len(raster.shape) :], raster.shape, strict=True))
