@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import tensorstore as ts
@@ -87,3 +89,11 @@ def test_a_shard_that_is_missing_is_an_error_even_if_it_was_blank(tmp_path):
     (tmp_path / "c/0/1/0").unlink()
     with pytest.raises(StoreError, match="c/0/1/0: it is missing"):
         planes.read(Window(10, 20, 0, 5))
+
+
+def test_a_shard_of_another_array_is_refused(tmp_path):
+    narrow, wide = (stored(tmp_path / each, patchy(0, (2, 16, 16), each)) for each in ("u1", "u2"))
+    for name, array in (("u2", narrow), ("u1", wide)):
+        misplaced = replace(array, location=Location.of(tmp_path / name))
+        with pytest.raises(StoreError, match=r"a chunk (is corrupt|has the wrong size)"):
+            misplaced.at().read(Window(0, 16, 0, 16))

@@ -97,3 +97,5 @@ def main() -> None:
         sys.exit(
             2 if isinstance(error, RequestError | InputError | NotFoundError | BusyError) else 1
         )
+    finally:
+        gc.freeze()  # Or Python would walk them all again as it exits.

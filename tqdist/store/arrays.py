@@ -21,6 +21,8 @@ from tqdist.store.layout import GROUP
 
 SHARD_PX = 2048
 CHUNK_PX = 512
+LEVEL, SCRATCH_LEVEL = 1, -3
+"""Of zstd. Scratch is soon deleted, so it gives up some size to be read three times as fast."""
 REQUESTS_AT_ONCE = 8
 
 
@@ -34,10 +36,16 @@ class StoredArray:
     dtype: np.dtype[Any]
     shard_shape: list[int]
     chunk_shape: list[int]
+    level: int = LEVEL
 
     @classmethod
     def create(
-        cls, location: Location, lengths: dict[str, int], dtype: np.dtype[Any], shard_c: int = 1
+        cls,
+        location: Location,
+        lengths: dict[str, int],
+        dtype: np.dtype[Any],
+        shard_c: int = 1,
+        level: int = LEVEL,
     ) -> "StoredArray":
         """Begin an array with these axes and lengths, whose shards hold `shard_c` channels."""
         chunk = [min(CHUNK_PX, n) if axis in "yx" else 1 for axis, n in lengths.items()]
@@ -54,11 +62,11 @@ class StoredArray:
             "fill_value": False if dtype.kind == "b" else 0,
             "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": shard}},
             "chunk_key_encoding": {"name": "default", "configuration": {"separator": "/"}},
-            "codecs": [shards.codec(chunk)],
+            "codecs": [shards.codec(chunk, level)],
             "attributes": {},
         }
         (location / GROUP).write(to_json(metadata, indent=1))
-        return cls(location, lengths, np.dtype(dtype.name), shard, chunk)
+        return cls(location, lengths, np.dtype(dtype.name), shard, chunk, level)
 
     @classmethod
     def open(cls, location: Location) -> "StoredArray":
@@ -70,7 +78,7 @@ class StoredArray:
                 each["configuration"]["chunk_shape"]
                 for each in (metadata["chunk_grid"], *metadata["codecs"])
             )
-            if metadata["codecs"] != [shards.codec(chunk)]:
+            if metadata["codecs"] != [shards.codec(chunk, LEVEL)]:
                 raise ValueError("its codecs are not those that tqdist writes")
             return cls(location, lengths, np.dtype(str(metadata["data_type"])), shard, chunk)
         except (FileNotFoundError, KeyError, TypeError, ValueError) as error:
@@ -101,7 +109,8 @@ class StoredPlanes(Raster):
             *list(array.lengths.values())[-2:],
         )
         self._planes = list(product(*([each] if isinstance(each, int) else each for each in lead)))
-        self._slots = prod(array.shard_shape) // prod(array.chunk_shape)
+        slots = prod(array.shard_shape) // prod(array.chunk_shape)
+        self._sharding = shards.Sharding(slots, (*array.chunk_shape[-2:],), self.dtype, array.level)
 
     def read(self, window: Window) -> Array:
         """Return a window's pixels, or raise StoreError if they are missing or corrupt."""
@@ -109,7 +118,7 @@ class StoredPlanes(Raster):
         height, width = self.array.chunk_shape[-2:]
 
         def read_shard(shard: Location, chunks: list[_Chunk]) -> None:
-            found = shards.decode(shard, [each.slot for each in chunks], self._slots, self._blank)
+            found = self._sharding.decode(shard, [each.slot for each in chunks])
             try:
                 for (_, plane, piece), chunk in zip(chunks, found, strict=True):
                     part = chunk[piece.y0 % height :, piece.x0 % width :]
@@ -126,14 +135,9 @@ class StoredPlanes(Raster):
 
         def write_shard(shard: Location, chunks: list[_Chunk]) -> None:
             cut = ((slot, planes[plane, *piece.within(window)]) for slot, plane, piece in chunks)
-            shard.write_pieces(shards.encode(cut, self._slots, self._blank))
+            shard.write_pieces(self._sharding.encode(cut))
 
         self._for_each_shard(window, write_shard)
-
-    @property
-    def _blank(self) -> Array:
-        zero = np.zeros((), self.dtype.newbyteorder("<"))
-        return np.broadcast_to(zero, self.array.chunk_shape[-2:])
 
     def _for_each_shard(
         self, window: Window, work: Callable[[Location, list[_Chunk]], None]

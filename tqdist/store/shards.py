@@ -1,69 +1,75 @@
 """One shard of a Zarr 3 array: chunks in zstd, then an index of where each lies.
 
 Zarr libraries copy each pixel several times on its way, and compress blank chunks afresh. Here a
-chunk stays in the CPU's cache from its file to its place. Tests read the result with zarr-python.
+chunk stays in the CPU's cache from its file to its place.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from google_crc32c import value as crc32c
+from imagecodecs import zstd_decode
 from numcodecs import Zstd
 
 from tqdist.location import Location
 from tqdist.raster import Array
 
 _BYTES = {"name": "bytes", "configuration": {"endian": "little"}}
-# Without the checksum, a flipped bit comes back as wrong pixels and no error.
-_SETTINGS: dict[str, Any] = {"level": 1, "checksum": True}
-_ZSTD = Zstd(**_SETTINGS)
+_ABSENT = 2**64 - 1
 _SEALED_CRC = 0x48674BC7
 """The checksum of any bytes that end in their own."""
-_ABSENT = 2**64 - 1
 _LONGEST_FLAT_BYTES = 256
 """A chunk of one value shrinks to less than this."""
 
 
-def codec(chunk_shape: Sequence[int]) -> dict[str, Any]:
+def codec(chunk_shape: Sequence[int], level: int) -> dict[str, Any]:
     """Return how an array's metadata names this format."""
+    # Without the checksum, a flipped bit comes back as wrong pixels and no error.
+    zstd = {"name": "zstd", "configuration": {"level": level, "checksum": True}}
     configuration = {
         "chunk_shape": chunk_shape,
-        "codecs": [_BYTES, {"name": "zstd", "configuration": _SETTINGS}],
+        "codecs": [_BYTES, zstd],
         "index_codecs": [_BYTES, {"name": "crc32c"}],
         "index_location": "end",
     }
     return {"name": "sharding_indexed", "configuration": configuration}
 
 
-def encode(chunks: Iterable[tuple[int, Array]], slots: int, blank: Array) -> Iterator[bytes]:
-    """Yield a shard's bytes, given each chunk's slot and its pixels, which may be cut short."""
-    index, offset, whole = np.full((slots, 2), _ABSENT, "<u8"), 0, np.empty_like(blank)
-    for slot, pixels in chunks:
-        if pixels.shape != whole.shape:
-            whole[:] = blank
-        np.copyto(whole[: pixels.shape[0], : pixels.shape[1]], pixels, "safe")
-        yield (frame := _compress(whole))
-        index[slot], offset = (offset, len(frame)), offset + len(frame)
-    yield sealed(index.tobytes())
+@dataclass(frozen=True)
+class Sharding:
+    """What the shards of one array share."""
 
+    slots: int
+    """How many chunks an index has room for."""
+    chunk_shape: tuple[int, ...]
+    """Height and width."""
+    dtype: np.dtype[Any]
+    level: int
 
-def decode(shard: Location, wanted: Sequence[int], slots: int, blank: Array) -> Iterator[Array]:
-    """Yield the chunks in some slots, each valid until the next. Damage raises ValueError."""
-    index = np.frombuffer(unsealed(shard.read_tail(16 * slots + 4)), "<u8").reshape(slots, 2)
-    places = index[list(wanted)].tolist()
-    if any(offset == _ABSENT for offset, _ in places):
-        raise ValueError("a chunk is missing")
-    whole = np.empty_like(blank)
-    for frame in shard.read_spans([(offset, offset + size) for offset, size in places]):
-        try:
-            if len(frame) < _LONGEST_FLAT_BYTES:
-                yield _expand(frame, whole.shape, whole.dtype)
-            else:
-                yield _ZSTD.decode(frame, whole)
-        except RuntimeError as error:
-            raise ValueError(error) from error
+    def encode(self, chunks: Iterable[tuple[int, Array]]) -> Iterator[bytes]:
+        """Yield a shard's bytes, given each chunk's slot and its pixels, which may be cut short."""
+        index, offset = np.full((self.slots, 2), _ABSENT, "<u8"), 0
+        whole = np.empty(self.chunk_shape, self.dtype.newbyteorder("<"))
+        for slot, pixels in chunks:
+            if pixels.shape != whole.shape:
+                whole[:] = 0
+            np.copyto(whole[: pixels.shape[0], : pixels.shape[1]], pixels, "safe")
+            yield (frame := _compress(whole, self.level))
+            index[slot], offset = (offset, len(frame)), offset + len(frame)
+        yield sealed(index.tobytes())
+
+    def decode(self, shard: Location, slots: list[int]) -> Iterator[Array]:
+        """Yield the chunks in some slots. Damage raises ValueError."""
+        index = np.frombuffer(unsealed(shard.read_tail(16 * self.slots + 4)), "<u8")
+        places = index.reshape(self.slots, 2)[slots].tolist()
+        if any(offset == _ABSENT for offset, _ in places):
+            raise ValueError("a chunk is missing")
+        for frame in shard.read_spans([(offset, offset + size) for offset, size in places]):
+            expand = _expand_again if len(frame) < _LONGEST_FLAT_BYTES else _expand
+            yield expand(frame, self.chunk_shape, self.dtype)
 
 
 def sealed(data: bytes) -> bytes:
@@ -78,20 +84,28 @@ def unsealed(data: bytes) -> memoryview:
     return memoryview(data)[:-4]
 
 
-def _compress(chunk: Array) -> bytes:
+def _compress(chunk: Array, level: int) -> bytes:
     bits = chunk.view(f"u{chunk.itemsize}").ravel()
     # The first test spares a pass over nearly every chunk that has something in it.
     if not (bits[::97] != bits[0]).any() and bits.min() == bits.max():
         return _flat(bits[:1].tobytes(), bits.size)
-    return bytes(_ZSTD.encode(bits))
+    return bytes(Zstd(level, checksum=True).encode(bits))
 
 
 @lru_cache(maxsize=1024)
 def _flat(value: bytes, count: int) -> bytes:
-    return bytes(_ZSTD.encode(value * count))
+    return bytes(Zstd(1, checksum=True).encode(value * count))
 
 
-@lru_cache(maxsize=8)
 def _expand(frame: bytes, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    chunk: Array = _ZSTD.decode(frame, np.empty(shape, dtype))
+    chunk = np.empty(shape, dtype.newbyteorder("<"))
+    try:
+        size = len(zstd_decode(frame, out=chunk.view(np.uint8).ravel().data))
+    except RuntimeError as error:
+        raise ValueError(f"a chunk is corrupt: {error}") from error
+    if size != chunk.nbytes:
+        raise ValueError("a chunk has the wrong size")
     return chunk
+
+
+_expand_again = lru_cache(maxsize=8)(_expand)

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 
 from tqdist.location import Location
 from tqdist.raster import Array, Enlarged, InMemory, Raster, Window
-from tqdist.store.arrays import SHARD_PX, StoredArray, StoredPlanes
+from tqdist.store.arrays import SCRATCH_LEVEL, SHARD_PX, StoredArray, StoredPlanes
 from tqdist.tiles.batches import batches, is_one_tile, parcels
 from tqdist.tiles.graph import Mapped, Pass, as_one_task
 from tqdist.tiles.pyramid import Shrunk
@@ -182,7 +182,7 @@ class Tiles:
     def _scratch_array(self, raster: Raster) -> StoredPlanes | None:
         lengths = dict(zip("cyx"[-len(raster.shape) :], raster.shape, strict=True))
         folder = self.scratch_for(raster)
-        return folder and StoredArray.create(folder, lengths, raster.dtype).at()
+        return folder and StoredArray.create(folder, lengths, raster.dtype, 1, SCRATCH_LEVEL).at()
 
     @property
     def _by_shard(self) -> Tiles:
