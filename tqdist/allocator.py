@@ -1,4 +1,4 @@
-"""Tunes glibc's allocator for tiles. Only processes that are tqdist's own are changed."""
+"""Tunes glibc's allocator for tiles, in the command and in workers, never in a user's program."""
 
 import ctypes
 import os

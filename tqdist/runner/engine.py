@@ -13,7 +13,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import cv2
 import dask.threaded
 from dask.system import CPU_COUNT
+from threadpoolctl import threadpool_limits
 
+from tqdist.allocator import reuse_freed_tiles
 from tqdist.errors import CancelledError, RequestError, StoppedError
 from tqdist.runner.request import Options
 from tqdist.tiles import Tiles
@@ -84,8 +86,7 @@ def start_engine(options: Options, stopped: Event | None = None) -> Iterator[Eng
     workers, stopped = options.workers or CPU_COUNT, stopped or Event()
     with ExitStack() as stack:
         if options.cluster is None:
-            stack.callback(cv2.setNumThreads, cv2.getNumThreads())
-            use_one_thread()
+            stack.enter_context(_one_thread_each())
             pool = ThreadPoolExecutor(workers, thread_name_prefix="tqdist-tile")
             stack.callback(pool.shutdown, cancel_futures=True)
             engine = Engine(partial(dask.threaded.get, pool=pool), workers, stopped)
@@ -96,15 +97,22 @@ def start_engine(options: Options, stopped: Event | None = None) -> Iterator[Eng
             # A cluster that is still growing is fed as if it had the `workers` that are expected.
             threads = max(_await_threads(client, stopped), options.workers or 0)
             # One hung worker would never answer, and must not hold up the run.
-            Thread(target=_use_one_thread_in_workers, args=(client,), daemon=True).start()
+            Thread(target=_tune_workers, args=(client,), daemon=True).start()
             engine = Engine(client, threads, stopped, client)
         stack.callback(stopped.set)
         yield engine
 
 
-def use_one_thread() -> None:
-    """Keep OpenCV to the thread that calls it: the tiles already fill every core."""
+@contextmanager
+def _one_thread_each() -> Iterator[None]:
+    """Keep OpenCV and BLAS to the thread that calls them: the tiles already fill every core."""
+    before = cv2.getNumThreads()
     cv2.setNumThreads(0)
+    try:
+        with threadpool_limits(1):
+            yield
+    finally:
+        cv2.setNumThreads(before)
 
 
 def local_cluster(workers: int) -> "LocalCluster":
@@ -157,14 +165,16 @@ def _await_threads(client: "Client", stopped: Event) -> int:
     raise RequestError(f"No worker joined the cluster in {WORKER_TIMEOUT_S} s.")
 
 
-def _use_one_thread_in_workers(client: "Client") -> None:
+def _tune_workers(client: "Client") -> None:
     from distributed import WorkerPlugin
 
-    class OneThread(WorkerPlugin):
+    class Tuning(WorkerPlugin):
         idempotent = True
 
         def setup(self, worker: Any) -> None:
-            use_one_thread()
+            cv2.setNumThreads(0)
+            threadpool_limits(1)
+            reuse_freed_tiles()
 
     with suppress(Exception):  # It is only for speed, and the client may have closed meanwhile.
-        client.register_plugin(OneThread(), "tqdist-one-thread")
+        client.register_plugin(Tuning(), "tqdist-tuning")

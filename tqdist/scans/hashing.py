@@ -2,9 +2,13 @@
 
 import xxhash
 
+from tqdist.location import Local
 from tqdist.scans.scan import Scan, ScanFile
 from tqdist.scans.streams import COPY_BYTES, open_stream
 from tqdist.scans.trees import tree_entries
+
+CACHED_BYTES = 2**18
+"""A block that is still in the CPU's cache when it is hashed. A server is asked for more."""
 
 
 def content_hash(scan: Scan) -> str:
@@ -14,7 +18,8 @@ def content_hash(scan: Scan) -> str:
         for role, part in _parts(file):
             digest.update(f"{role}\0{part.size}\0".encode(errors="surrogateescape"))
             with open_stream(part) as stream:
-                while block := stream.read(COPY_BYTES):
+                size = CACHED_BYTES if isinstance(part.location, Local) else COPY_BYTES
+                while block := stream.read(size):
                     digest.update(block)
     return digest.hexdigest()
 

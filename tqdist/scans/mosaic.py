@@ -17,9 +17,7 @@ def assemble(
     pixels = np.empty((len(blank), *window.shape), blank.dtype)
     for band in window.split(tile[0], max(window.x1, 1)):
         parts = [_part(part, tile, decode, blank) for part in band.split(*tile)]
-        # Pixels are copied twice as fast along a whole row of tiles as tile by tile.
-        row = np.concatenate(parts, axis=1) if len(parts) > 1 else parts[0]
-        deinterleave(row, pixels[:, *band.within(window)])
+        _join(parts, pixels[:, *band.within(window)])
     return pixels
 
 
@@ -34,11 +32,12 @@ def _part(
     return decoded[top : top + height, left : left + width].reshape(height, width, len(blank))
 
 
-def deinterleave(pixels: Array, planes: Array) -> None:
-    """Copy (y, x, sample) pixels into (sample, y, x) planes."""
-    if pixels.shape == (*planes.shape[1:], 3) and pixels.dtype == planes.dtype == np.uint8:
+def _join(parts: list[Array], planes: Array) -> None:
+    """Copy a row of (y, x, sample) tiles into (sample, y, x) planes."""
+    if len(planes) == 3 and {each.dtype for each in (planes, *parts)} == {np.dtype(np.uint8)}:
         import cv2  # Several times faster than NumPy, but listing scans need not load it.
 
-        cv2.split(pixels, list(planes))
+        # It is twice as fast along the whole row as tile by tile.
+        cv2.split(np.concatenate(parts, axis=1) if len(parts) > 1 else parts[0], list(planes))
     else:
-        planes[...] = pixels.transpose(2, 0, 1)
+        np.concatenate([part.transpose(2, 0, 1) for part in parts], 2, planes, casting="unsafe")
