@@ -138,7 +138,7 @@ def test_units_are_not_misread(corpus):
 
 
 def test_graphs_do_not_grow_with_the_image(tmp_path, monkeypatch):
-    """Sixteen times the tiles, in graphs scaled down alike. Peak memory is for the benchmarks."""
+    """Nine times the tiles, in graphs scaled down alike. Peak memory is for the benchmarks."""
     monkeypatch.setattr(batches, "MOST_TILES_PER_GRAPH", 1)
     largest, sizes, values = [], [], Pass.values
 
@@ -148,7 +148,7 @@ def test_graphs_do_not_grow_with_the_image(tmp_path, monkeypatch):
         return lazy
 
     monkeypatch.setattr(Pass, "values", measured)
-    for side in (4096, 16384):
+    for side in (8192, 24576):
         shape, tile = (side, side), np.ones((2048, 2048), "uint8")
         tiles = iter([tile] + [None] * ((side // 2048) ** 2 - 1))
         scan = write_tiff(

@@ -74,7 +74,7 @@ class Sharding:
 
 def sealed(data: bytes) -> bytes:
     """Return some bytes with their checksum after them."""
-    return data + crc32c(data).to_bytes(4, "little")
+    return data + int(crc32c(data)).to_bytes(4, "little")
 
 
 def unsealed(data: bytes) -> memoryview:

@@ -52,8 +52,10 @@ class Pass:
 
     def placed(self, core: Window, padded: Window) -> "_Placed | None":
         """Return all that one tile's task is sent; None if it has no tissue."""
-        pairs, tile = zip(self.inputs, self.direct, strict=True), self.tile(core, padded)
-        return tile and _Placed(tile, [each.reader(padded) if own else None for each, own in pairs])
+        if (tile := self.tile(core, padded)) is None:
+            return None
+        pairs = zip(self.inputs, self.direct, strict=True)
+        return _Placed(tile, [each.reader(padded) if own else None for each, own in pairs])
 
     def values(self, window: Window) -> da.Array:
         """Return a lazy object array of the kernel's value for each tile; None without tissue."""

@@ -34,7 +34,7 @@ def label(
     limits = (min_area_px, foreground.shape[0] * width if max_area_px is None else max_area_px)
     folder = tiles.scratch_for(foreground)
     survey = partial(_survey, folder=folder, connectivity=connectivity, limits=limits, width=width)
-    surveys = list(tiles.gather(survey, foreground))
+    surveys = [each for each in tiles.gather(survey, foreground) if each]
     ids = _number(surveys, _join(surveys, foreground.shape, connectivity), limits)
     pieces = {each.core: Pieces(each.kept, new) for each, new in zip(surveys, ids, strict=True)}
     count = max((int(new.max()) for new in ids), default=0)

@@ -181,8 +181,9 @@ class Tiles:
 
     def _scratch_array(self, raster: Raster) -> StoredPlanes | None:
         lengths = dict(zip("cyx"[-len(raster.shape) :], raster.shape, strict=True))
-        folder = self.scratch_for(raster)
-        return folder and StoredArray.create(folder, lengths, raster.dtype, 1, SCRATCH_LEVEL).at()
+        if (folder := self.scratch_for(raster)) is None:
+            return None
+        return StoredArray.create(folder, lengths, raster.dtype, 1, SCRATCH_LEVEL).at()
 
     @property
     def _by_shard(self) -> Tiles:

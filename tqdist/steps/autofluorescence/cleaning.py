@@ -92,7 +92,7 @@ def _survey(tile: Tile, bodies: Array, *channels: Array) -> _Survey:
     found, (top, _, left, _) = extents(runs, pieces), tile.core
     under = (pixels_by_piece(runs, pieces, found.area, labels[None])[0] for labels in channels)
     touched = [pd.unique(each[np.diff(each, prepend=0) != 0]) for each in under]
-    cut, runs = found.at_edge(bodies.shape)[pieces], runs + np.int32([top, left, left])
+    cut, runs = found.at_edge(bodies.shape)[pieces], runs + np.array([top, left, left], "i4")
     seeds = rays.scattered_seeds(runs[~cut], pieces[~cut])
     return _Survey(seeds, runs[cut], ids[pieces[cut]], int(ids.max(initial=0)), touched)
 
@@ -115,7 +115,7 @@ def _mean(blurred: Array, scales: Sequence[Scale]) -> Array:
 
 @compiled_with(error_model="numpy")
 def _weighted_mean(planes: Array, weights: Array, total_weight: np.float32) -> Array:
-    mean, row = np.empty_like(planes[0]), np.empty(planes.shape[2], np.float32)
+    mean, row = np.empty(planes.shape[1:], np.int32), np.empty(planes.shape[2], np.float32)
     for y in range(len(mean)):
         row[:] = 0
         for plane in range(len(planes)):

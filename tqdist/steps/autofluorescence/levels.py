@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from math import ceil
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numba.np.unsafe.ndarray import to_fixed_tuple
+from numba.np.unsafe import ndarray as unsafe
 
 from tqdist.compiling import compiled, frozen, unsigned
 from tqdist.raster import Array
@@ -13,6 +13,8 @@ from tqdist.raster import Array
 LEVELS_PER_SPAN = 2**14
 MOST_LEVELS = 2**22  # Its square, summed over the largest disc, still fits 63 bits.
 _TAPS_AT_ONCE = 9
+_first: Any = unsafe.to_fixed_tuple
+"""An array's first values as a tuple, which Numba keeps in registers."""
 
 
 class Scale(NamedTuple):
@@ -70,8 +72,7 @@ def _weigh(values: Array, starts: Array, weights: Array, totals: Array) -> None:
     """Set `totals[x]` to the sum of `weights[tap] * values[starts[tap] + x]`, in that order."""
     totals[:] = 0
     for tap in range(0, len(weights), _TAPS_AT_ONCE):
-        at = to_fixed_tuple(starts[tap:], _TAPS_AT_ONCE)
-        by = to_fixed_tuple(weights[tap:], _TAPS_AT_ONCE)
+        at, by = _first(starts[tap:], _TAPS_AT_ONCE), _first(weights[tap:], _TAPS_AT_ONCE)
         for x in range(len(totals)):
             total = totals[x]
             for k in range(_TAPS_AT_ONCE):

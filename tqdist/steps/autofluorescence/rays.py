@@ -60,8 +60,10 @@ def with_glow(terrain: Array, own: Array, other: Array, glow_px: int) -> Array:
     if glow_px:
         offsets, ends = _fan(glow_px)
         fan = offsets, offsets @ np.array([terrain.shape[1], 1]), ends
-        planes = (frozen(each).ravel() for each in (terrain, own, other))
-        _cast(marked, *planes, np.flatnonzero(terrain == SEED), fan, glow_px)
+        blurred = frozen(own).ravel(), frozen(other).ravel()
+        _cast(
+            marked, frozen(terrain).ravel(), blurred, np.flatnonzero(terrain == SEED), fan, glow_px
+        )
     return marked
 
 
@@ -111,13 +113,12 @@ def _spread(on: Array, steps: Array, around: Array, queue: list[np.intp]) -> Non
 def _cast(
     marked: Array,
     terrain: Array,
-    own: Array,
-    other: Array,
+    blurred: tuple[Array, Array],
     starts: Array,
     fan: tuple[Array, Array, Array],
     glow_px: int,
 ) -> None:
-    (offsets, flat_offsets, ends), marks = fan, marked.ravel()
+    (own, other), (offsets, flat_offsets, ends), marks = blurred, fan, marked.ravel()
     for start in starts:
         stops = _stops(start, marked.shape, offsets, ends, FAN_RADIUS_PX + glow_px)
         for ray in range(len(ends)):

@@ -53,7 +53,7 @@ class Grid:
 
     def covered_px(self, mask: Enlarged) -> Array:
         """Return how many pixels of each square a mask covers."""
-        table = cv2.integral((mask.coarse != 0).view(np.uint8))
+        table: Array = cv2.integral((mask.coarse != 0).view(np.uint8))
         for edges in self._edges():
             # Sums up to each edge, where the last block counts only as far as the edge.
             block, rest = np.divmod(edges, mask.factor)
