@@ -8,7 +8,7 @@ from tqdist.tiles.graph import Mapped, Pass
 from tqdist.tiles.pyramid import Shrunk
 
 MOST_TILES_PER_GRAPH = 1024
-HALO_PIXELS_PER_THREAD = 8 * 2048**2
+HALO_TILES_PER_THREAD, HALO_PIXELS_PER_THREAD = 24, 8 * 2048**2
 """A tile waits in memory until its neighbours are read, so graphs with halos are kept small."""
 MOST_TILES_PER_PARCEL = 16
 MOST_PARCELS_PER_GRAPH = 256
@@ -22,7 +22,7 @@ def is_one_tile(work: Pass) -> bool:
 
 def batches(work: Pass, threads: int) -> Iterator[Window]:
     """Yield windows of whole tiles that cover the image, each to be computed as one graph."""
-    return _windows(work, MOST_TILES_PER_GRAPH, HALO_PIXELS_PER_THREAD * threads)
+    return _windows(work, MOST_TILES_PER_GRAPH, threads)
 
 
 def parcels(work: Pass, threads: int) -> list[list[Window]] | None:
@@ -34,19 +34,20 @@ def parcels(work: Pass, threads: int) -> list[list[Window]] | None:
         return None
     tiles = prod(work.bounds.coarsen(work.chunk_px).shape)
     each = min(max(1, tiles // (2 * threads)), MOST_TILES_PER_PARCEL)
-    windows = list(_windows(work, each, 2 * HALO_PIXELS_PER_THREAD))
+    windows = list(_windows(work, each, threads=2))
     step = MOST_PARCELS_PER_GRAPH
     return [windows[first : first + step] for first in range(0, len(windows), step)]
 
 
-def _windows(work: Pass, most_tiles: int, most_halo_pixels: int) -> Iterator[Window]:
+def _windows(work: Pass, most_tiles: int, threads: int) -> Iterator[Window]:
     reached, passes = list(_reached(work)), _passes(work)
     finest_px = min(each.chunk_px for each in passes)
     shrinkage = max(factor for _, factor in reached)
     pixels = most_tiles * finest_px**2
     has_halo = any(each.halo_px for each in passes)
     if has_halo:
-        pixels = min(pixels, most_halo_pixels)
+        each = min(HALO_TILES_PER_THREAD * finest_px**2, HALO_PIXELS_PER_THREAD)
+        pixels = min(pixels, threads * each)
     tiles = max(1, pixels // (work.chunk_px * shrinkage) ** 2)
 
     # A strip is decoded whole, so a batch is never narrower than one.
