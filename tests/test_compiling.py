@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 import tempfile
 
 import pytest
@@ -26,3 +28,13 @@ def test_someone_elses_folder_is_never_the_cache(read_only, monkeypatch):
     monkeypatch.setattr(os, "getuid", lambda: stranger)
     with pytest.raises(RequestError, match="Set NUMBA_CACHE_DIR"):
         find_room_for_kernels()
+
+
+def test_a_second_process_compiles_nothing(tmp_path):
+    script = (
+        "import numpy as np; from tqdist.tiles.runs import connect;"
+        "connect(np.zeros((0, 3), 'i4'), True); print(len(connect.stats.cache_misses))"
+    )
+    command, settings = [sys.executable, "-c", script], {"NUMBA_CACHE_DIR": str(tmp_path)}
+    misses = [int(subprocess.check_output(command, env=os.environ | settings)) for _ in range(2)]
+    assert misses == [1, 0]

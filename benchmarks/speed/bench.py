@@ -1,9 +1,12 @@
 """What every row of the speed table uses: test slides, timed commands, and the row itself."""
 
+import os
+import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 from benchmarks.measure import Cost, cost_of
@@ -11,6 +14,7 @@ from benchmarks.measure import Cost, cost_of
 SHARED = Path(__file__).resolve().parents[3] / "shared"
 RGB, FLUORESCENCE, TINY = ("rgb", 10_000, 12_000), ("fluo", 6_000, 6_000), ("rgb", 256, 256)
 LARGE = ("rgb", 20_000, 24_000)
+LONG_S = 30
 
 _numbers = count()
 
@@ -59,9 +63,41 @@ def _times(more: Cpu, less: Cpu) -> str:
     return f"{more.net_s / less.net_s:.1f} ×{with_start_up}"
 
 
+def typical(measure: Callable[[], float]) -> float:
+    """Return the median of three measurements. A long one evens out its own noise."""
+    values = []
+    while len(values) < 3 and max(values, default=0) < LONG_S:
+        os.sync()  # Or the kernel would take a core to write out the last run's files.
+        values.append(measure())
+    return median(values)
+
+
 def tqdist(*arguments: object, workers: int = 2) -> Cost:
     """Run the command, on two threads like the peers."""
     return cost_of("-m", "tqdist", *arguments, "--workers", workers)
+
+
+def cpu_s(*arguments: object, store: Path, start: Path | None = None) -> float:
+    """Return the command's typical cost, as it writes a new store or adds to a copy of one."""
+    return typical(lambda: tqdist(*arguments, "-o", fresh(store, start)).cpu_s)
+
+
+def self_timed(run: Callable[[], Cost], seconds: Callable[[str], float] = float) -> Cpu:
+    """Return the typical cost of a script that prints how long its work took after start-up."""
+    start_ups = []
+
+    def total_s() -> float:
+        cost = run()
+        start_ups.append(cost.cpu_s - seconds(cost.output))
+        return cost.cpu_s
+
+    return Cpu(typical(total_s), median(start_ups))
+
+
+def fresh(folder: Path, start: Path | None = None) -> Path:
+    """Return a path, having cleared it or made it a copy of another."""
+    shutil.rmtree(folder, ignore_errors=True)
+    return shutil.copytree(start, folder) if start else folder
 
 
 @dataclass(frozen=True)

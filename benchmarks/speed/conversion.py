@@ -16,9 +16,12 @@ from benchmarks.speed.bench import (
     Bench,
     Cpu,
     Row,
+    cpu_s,
+    fresh,
     less_cpu,
     over_floor,
-    tqdist,
+    self_timed,
+    typical,
 )
 
 PEERS = {"ome-zarr": "local_mean", "ngff-zarr": "dask_bin_shrink"}
@@ -27,10 +30,10 @@ SAMPLE = np.s_[:, 3900:4200, 1900:2200]  # A child's peak memory is never below 
 
 def rows(bench: Bench) -> Iterator[Row]:
     """Yield two rows for each slide."""
-    start_up_s = tqdist("convert", bench.slide(*TINY), "-o", bench.new()).cpu_s
+    start_up_s = cpu_s("convert", bench.slide(*TINY), store=bench.new())
     for name, size, must in (("RGB", RGB, "4 ×"), ("fluorescence", FLUORESCENCE, "2.2 ×")):
         slide, store, work = bench.slide(*size), bench.new(), f"convert the {name} slide"
-        ours = Cpu(tqdist("convert", slide, "-o", store).cpu_s, start_up_s)
+        ours = Cpu(cpu_s("convert", slide, store=store), start_up_s)
         sample = zarr.open_array(store / slide.stem / "0")[SAMPLE]
         peers = {peer: _peer(peer, slide, bench.new(), sample) for peer in PEERS}
         faster = min(peers, key=lambda peer: peers[peer].net_s)
@@ -40,13 +43,16 @@ def rows(bench: Bench) -> Iterator[Row]:
 
 def floor(job: str, slide: Path) -> Cpu:
     """Return what only decoding, or only converting, takes."""
-    return Cpu(float(cost_of("-m", "benchmarks.speed.floor", job, slide).output))
+    return Cpu(typical(lambda: float(cost_of("-m", "benchmarks.speed.floor", job, slide).output)))
 
 
 def _peer(peer: str, slide: Path, target: Path, expected: np.ndarray) -> Cpu:
     script = SHARED / "bench" / "peer_convert.py"
-    cost = cost_of(script, peer, slide, target, "--method", PEERS[peer])
+    cost = self_timed(
+        lambda: cost_of(script, peer, slide, fresh(target), "--method", PEERS[peer]),
+        lambda output: json.loads(output)["cpu_s"],
+    )
     group = zarr.open_group(target)
     first = group[group.attrs["ome"]["multiscales"][0]["datasets"][0]["path"]]
     np.testing.assert_array_equal(first[SAMPLE], expected)
-    return Cpu(cost.cpu_s, cost.cpu_s - json.loads(cost.output)["cpu_s"])
+    return cost

@@ -16,9 +16,11 @@ from benchmarks.speed.bench import (
     Bench,
     Cpu,
     Row,
+    cpu_s,
     less_cpu,
     over_floor,
     tqdist,
+    typical,
 )
 from benchmarks.speed.conversion import floor
 
@@ -42,18 +44,26 @@ def rows(bench: Bench) -> Iterator[Row]:
 
 def _costs(bench: Bench, slide: Path, *, check_whole: bool = False) -> list[float]:
     """Return the CPU seconds of the plain script, of a run on a store, and of one on the scan."""
-    full, overview = bench.new(), bench.new()
-    tqdist("convert", slide, "-o", full)
-    plain = cost_of(SHARED / "bench" / "plain_focus.py", full / slide.stem / "0")
-    stored = tqdist("run", "focus", "-o", full)
-    scanned = tqdist("run", "focus", slide, "-o", overview, "--keep", "overview")
+    converted, full, overview, printed = bench.new(), bench.new(), bench.new(), []
+    tqdist("convert", slide, "-o", converted)
+
+    def plain() -> float:
+        cost = cost_of(SHARED / "bench" / "plain_focus.py", converted / slide.stem / "0")
+        printed.append(float(cost.output))
+        return cost.cpu_s
+
+    costs = [
+        typical(plain),
+        cpu_s("run", "focus", store=full, start=converted),
+        cpu_s("run", "focus", slide, "--keep", "overview", store=overview),
+    ]
     np.testing.assert_allclose(_focus_value(overview), _focus_value(full), rtol=1e-6)
     if check_whole:  # The script has no tissue mask, so it is compared with the step alone.
         (recipe := bench.new("alone.yaml")).write_text("steps: [{focus: {name: alone}}]")
         tqdist("run", recipe, "-o", full)
-        expected = float(plain.output) * KEPT_BY_TRUNCATION
+        expected = printed[0] * KEPT_BY_TRUNCATION
         np.testing.assert_allclose(_focus_value(full, "alone"), expected, rtol=1e-3)
-    return [plain.cpu_s, stored.cpu_s, scanned.cpu_s]
+    return costs
 
 
 def _focus_value(store: Path, step: str = "focus") -> float:

@@ -4,14 +4,14 @@ The plain pipelines hold the whole image in memory, and write no pyramids.
 """
 
 import json
-import shutil
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from benchmarks.measure import cost_of
 from benchmarks.speed import fields
-from benchmarks.speed.bench import Bench, Cpu, Row, less_cpu, tqdist
+from benchmarks.speed.bench import Bench, Cpu, Row, cpu_s, fresh, less_cpu, tqdist, typical
 
 MEGAPIXELS = 100
 TARGETS = "4 ×", "10 ×"
@@ -31,7 +31,7 @@ def autofluorescence(bench: Bench) -> Iterator[Row]:
     yield less_cpu(work, TUNED, ours, _plain(bench, name, store), *TARGETS)
     tested_s = float(cost_of("-m", __name__).output)
     beside = "the tests' threshold alone, scaled from one megapixel"
-    yield less_cpu(work, beside, ours, Cpu(tested_s * MEGAPIXELS))
+    yield less_cpu(work, beside, ours, Cpu(tested_s * MEGAPIXELS), *TARGETS)
 
 
 def fish(bench: Bench) -> Iterator[Row]:
@@ -61,22 +61,25 @@ def foci(bench: Bench) -> Iterator[Row]:
 def _ours(bench: Bench, step: str, settings: dict[str, object]) -> tuple[Cpu, Path]:
     """Run one step on copies of the converted stores; return its cost, and the large store."""
     (recipe := bench.new("recipe.yaml")).write_text(json.dumps({"steps": [{step: settings}]}))
-    costs, tiny = [], fields.TINY_MEGAPIXELS
-    for size, chunk_px in ((tiny, 128), (tiny, 2048), (MEGAPIXELS, 2048)):
-        store = shutil.copytree(_converted(bench, step, size), bench.new())
-        costs.append(tqdist("run", recipe, "-o", store, "--chunk", chunk_px).cpu_s)
-    return Cpu(costs[2], costs[1]), store  # The first run only fills numba's cache.
+    tiny, large = (_converted(bench, step, size) for size in (fields.TINY_MEGAPIXELS, MEGAPIXELS))
+    store = bench.new()
+    tqdist("run", recipe, "-o", fresh(store, tiny), "--chunk", 128)  # This fills Numba's cache.
+    start_up_s, total_s = (cpu_s("run", recipe, store=store, start=each) for each in (tiny, large))
+    return Cpu(total_s, start_up_s), store
 
 
 def _plain(bench: Bench, step: str, store: Path, *arguments: object) -> Cpu:
     """Run a plain pipeline, and raise unless it finds what tqdist wrote in `store`."""
-    costs = []
-    for each in (_converted(bench, step, fields.TINY_MEGAPIXELS), store):
-        (folder := bench.new()).mkdir()
-        command = "-m", f"benchmarks.speed.plain_{step}", _array(each), folder
-        costs.append(cost_of(*command, *arguments).cpu_s)
+    folder, module = bench.new(), f"benchmarks.speed.plain_{step}"
+
+    def run(source: Path) -> float:
+        fresh(folder).mkdir()
+        return cost_of("-m", module, _array(source), folder, *arguments).cpu_s
+
+    tiny = _converted(bench, step, fields.TINY_MEGAPIXELS)
+    start_up_s, total_s = (typical(partial(run, each)) for each in (tiny, store))
     cost_of("-m", "benchmarks.speed.agreement", step, store, folder)
-    return Cpu(costs[1], costs[0])
+    return Cpu(total_s, start_up_s)
 
 
 def _converted(bench: Bench, step: str, megapixels: float) -> Path:

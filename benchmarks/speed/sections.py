@@ -12,24 +12,24 @@ import numpy as np
 import zarr
 
 from benchmarks.measure import cost_of
-from benchmarks.speed.bench import SHARED, Bench, Cpu, Row, over_floor, tqdist
+from benchmarks.speed.bench import SHARED, Bench, Cpu, Row, cpu_s, fresh, over_floor, self_timed
 
 SCANS = SHARED / "data" / "focus" / "series_nissl"
 
 
 def rows(bench: Bench) -> Iterator[Row]:
     """Yield a row for converting, and one for converting and judging."""
-    peer, one = cost_of("-m", __name__, SCANS, target := bench.new()), min(SCANS.iterdir())
-    theirs = Cpu(peer.cpu_s, peer.cpu_s - float(peer.output))
+    target, one = bench.new(), min(SCANS.iterdir())
+    theirs = self_timed(lambda: cost_of("-m", __name__, SCANS, fresh(target)))
     for work, command, must, aim in (
         ("convert 660 small sections", ["convert"], "1 ×", "0.5 ×"),
         ("the same, with focus", ["run", "focus"], "3 ×", "1.5 ×"),
     ):
         store = bench.new()
-        runs = (tqdist(*command, SCANS, "-o", store), tqdist(*command, one, "-o", bench.new()))
+        ours = Cpu(cpu_s(*command, SCANS, store=store), cpu_s(*command, one, store=bench.new()))
         [(_, expected)] = zarr.open_group(target / one.stem).arrays()
         np.testing.assert_array_equal(zarr.open_array(store / one.stem / "0")[0], expected)
-        yield over_floor(work, "ome-zarr", Cpu(*(run.cpu_s for run in runs)), theirs, must, aim)
+        yield over_floor(work, "ome-zarr", ours, theirs, must, aim)
 
 
 def _convert_with_peer(scans: Path, store: Path) -> None:

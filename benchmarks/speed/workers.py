@@ -9,24 +9,30 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.speed.bench import LARGE, TINY, Bench, Row, tqdist
+from benchmarks.speed.bench import LARGE, TINY, Bench, Cpu, Row, fresh, tqdist, typical
 
 WORK = "focus, scan to table, 0.48 gigapixels"
 
 
 def rows(bench: Bench) -> Iterator[Row]:
     """Yield the wall times, which need an idle machine, and the scheduler's share."""
-    run = ("run", "focus", bench.slide(*LARGE), "-o")
-    start_up = tqdist("run", "focus", bench.slide(*TINY), "-o", bench.new())
-    one, two = (tqdist(*run, bench.new(), workers=workers).wall_s for workers in (1, 2))
-    gain = f"{(one - start_up.wall_s) / (two - start_up.wall_s):.2f} × ({one / two:.1f}) sooner"
-    cells = (f"{wall_s - start_up.wall_s:.1f} s ({wall_s:.1f})" for wall_s in (two, one))
+    store = bench.new()
+
+    def wall_s(size: tuple[str, int, int], workers: int) -> float:
+        slide = bench.slide(*size)
+        return typical(
+            lambda: tqdist("run", "focus", slide, "-o", fresh(store), workers=workers).wall_s
+        )
+
+    start_up_s, one, two = wall_s(TINY, 2), wall_s(LARGE, 1), wall_s(LARGE, 2)
+    gain = f"{(one - start_up_s) / (two - start_up_s):.2f} × ({one / two:.1f}) sooner"
+    cells = (str(Cpu(each, start_up_s)) for each in (two, one))
     yield Row(f"{WORK}: wall time on two workers", "one worker", *cells, gain, "1.6 ×", "1.9 ×")
 
     with _cluster(bench.new("scheduler.json")) as (address, scheduler, workers):
         tqdist("run", "focus", bench.slide(*TINY), "-o", bench.new(), "--cluster", address)
         before = [_cpu_s(scheduler), _cpu_s(*workers)]
-        tqdist(*run, bench.new(), "--cluster", address)
+        tqdist("run", "focus", bench.slide(*LARGE), "-o", fresh(store), "--cluster", address)
         scheduler_s, workers_s = _cpu_s(scheduler) - before[0], _cpu_s(*workers) - before[1]
     share = f"{scheduler_s / workers_s:.1%}: it could feed {workers_s / scheduler_s:.0f} workers"
     cells = f"{scheduler_s:.1f} s", f"{workers_s:.1f} s"

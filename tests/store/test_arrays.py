@@ -97,3 +97,13 @@ def test_a_shard_of_another_array_is_refused(tmp_path):
         misplaced = replace(array, location=Location.of(tmp_path / name))
         with pytest.raises(StoreError, match=r"a chunk (is corrupt|has the wrong size)"):
             misplaced.at().read(Window(0, 16, 0, 16))
+
+
+def test_an_array_on_s3_is_read_in_any_window(s3):
+    pixels = patchy(0, (3, 37, 41), "u2")
+    array = StoredArray.open(stored(s3, pixels).location)
+    for window in (Window(0, 37, 0, 41), Window(9, 20, 15, 17), Window(1, 2, 1, 2)):
+        np.testing.assert_array_equal(array.at().read(window), pixels[:, *window.slices])
+    (array.location / "c/2/1/1").write(b"cut")
+    with pytest.raises(StoreError, match="c/2/1/1: a checksum does not match"):
+        array.at().read(Window(0, 37, 0, 41))

@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 from skimage.filters import threshold_otsu
 
+from tqdist.location import Location
 from tqdist.raster import Enlarged, InMemory
 from tqdist.tiles import Tiles
-from tqdist.tiles.histograms import histogram, histograms, quantiles
+from tqdist.tiles.histograms import histogram, histograms, keep_with_histogram, quantiles
 
 SHARES = [0, 0.01, 0.5, 0.731, 1]
 
@@ -50,3 +51,16 @@ def test_no_finite_pixels_give_nan():
     nothing = InMemory(np.full((3, 3), np.nan))
     assert np.isnan(histogram(Tiles(), nothing).otsu())
     assert np.isnan(quantiles(Tiles(), nothing, [0.5])).all()
+
+
+@pytest.mark.parametrize("on_disk", [True, False])
+@pytest.mark.parametrize("share", [0, 0.5, None])
+def test_a_raster_is_counted_on_tissue_as_it_is_kept(tmp_path, on_disk, share):
+    rng = np.random.default_rng(0)
+    plane = rng.integers(0, 9, (70, 30), np.uint8).repeat(80, axis=1)  # Two shards wide.
+    mask = None if share is None else Enlarged(rng.random((5, 150)) < share, 16, plane.shape)
+    tiles = Tiles(300, mask, scratch=(lambda: Location.of(tmp_path)) if on_disk else None)
+    kept, found = keep_with_histogram(tiles, InMemory(plane))
+    np.testing.assert_array_equal(tiles.load(kept), plane)
+    expected = np.unique(plane[tiles.load(mask)] if mask else plane, return_counts=True)
+    np.testing.assert_array_equal((found.values, found.counts), expected)

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage as ndi
 
+from tqdist.location import Location
 from tqdist.raster import Enlarged, InMemory, Window
 from tqdist.tiles import Tiles
 from tqdist.tiles.labelling import label
@@ -119,3 +120,13 @@ def test_any_ids_are_put_in_raster_order(ids, chunk_px):
     labels, former = in_raster_order(Tiles(chunk_px), InMemory(pixels))
     assert former.tolist() == list(dict.fromkeys(pixels[pixels > 0].tolist()))
     np.testing.assert_array_equal(np.insert(former, 0, 0)[whole(labels)], pixels)
+
+
+def test_runs_wait_in_scratch_and_damage_to_them_is_an_error(tmp_path):
+    foreground = np.random.default_rng(5).random((40, 50)) < 0.4
+    labels, _ = label(Tiles(16, scratch=lambda: Location.of(tmp_path)), InMemory(foreground))
+    np.testing.assert_array_equal(whole(labels), whole_image_labels(foreground)[0])
+    assert len(files := sorted(tmp_path.iterdir())) == 3 * 4
+    files[0].write_bytes(b"\x07" + files[0].read_bytes()[1:])
+    with pytest.raises(ValueError, match="checksum"):
+        whole(labels)
