@@ -126,7 +126,8 @@ def test_runs_wait_in_scratch_and_damage_to_them_is_an_error(tmp_path):
     foreground = np.random.default_rng(5).random((40, 50)) < 0.4
     labels, _ = label(Tiles(16, scratch=lambda: Location.of(tmp_path)), InMemory(foreground))
     np.testing.assert_array_equal(whole(labels), whole_image_labels(foreground)[0])
-    assert len(files := sorted(tmp_path.iterdir())) == 3 * 4
+    files = sorted(tmp_path.iterdir())
+    assert len(files) == 3 * 4
     files[0].write_bytes(b"\x07" + files[0].read_bytes()[1:])
     with pytest.raises(ValueError, match="checksum"):
         whole(labels)
