@@ -30,8 +30,9 @@ def compiled_with(**options: Any) -> Callable[[F], F]:
 
 
 def frozen(array: Array) -> Array:
-    """Return an array as contiguous and read-only, so that one compiled kernel serves any."""
-    view = np.ascontiguousarray(array).view()
+    """Return an array as contiguous, native and read-only, so one compiled kernel serves any."""
+    dtype = np.float64 if array.dtype == np.longdouble else array.dtype.newbyteorder("=")
+    view = np.ascontiguousarray(array, dtype).view()
     view.flags.writeable = False
     return view
 

@@ -24,6 +24,10 @@ class StoreError(TqdistError):
     """A store cannot be opened, written or trusted."""
 
 
+class UnreachableError(StoreError):
+    """A store's file may be whole, but its server did not answer or reading it is not allowed."""
+
+
 class BusyError(StoreError):
     """Another run holds the stack."""
 

@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from obstore.store import S3Store
 
 
-LARGEST_REQUEST_BYTES = 2**28
-"""Every shard is smaller. The parts of an upload that is killed would stay, unseen but billed."""
+BULK_TIMEOUT = "30m"
+"""For one request of pixels, which may share a slow link with many others."""
 _WRONG_PATH = (errno.EACCES, errno.EISDIR, errno.ELOOP, errno.ENAMETOOLONG, errno.ENOTDIR)
 
 
@@ -281,13 +281,13 @@ class S3(Location):
         return self.url.removeprefix("s3://").partition("/")[2]
 
     @contextmanager
-    def client(self) -> Iterator["S3Store"]:
+    def client(self, timeout: str = "30s") -> Iterator["S3Store"]:
         """Lend the bucket's client, and turn its errors into the built-in ones."""
         from obstore import exceptions
 
         settings = tuple(item for item in os.environ.items() if item[0].startswith("AWS_"))
         try:
-            yield _s3_client(self.bucket, settings)
+            yield _s3_client(self.bucket, timeout, settings)
         except (exceptions.AlreadyExistsError, exceptions.PreconditionError):
             raise FileExistsError(errno.EEXIST, "Already exists", self.url) from None
         except FileNotFoundError:
@@ -295,7 +295,7 @@ class S3(Location):
         except exceptions.BaseError as error:
             # Later lines quote the server's reply, which can name the access key.
             cause = str(error).splitlines()[0].partition("<")[0]
-            raise OSError(f"{self.url}: {cause}") from None
+            raise ConnectionError(f"{self.url}: {cause}") from None
 
     def read(self) -> bytes:
         with self.client() as client:
@@ -303,7 +303,7 @@ class S3(Location):
 
     def read_spans(self, spans: Sequence[tuple[int, int]]) -> Iterator[bytes]:
         starts, stops = zip(*spans, strict=True)
-        with self.client() as client:  # It asks for neighbouring spans in one request.
+        with self.client(BULK_TIMEOUT) as client:  # It asks for neighbouring spans in one request.
             return map(bytes, client.get_ranges(self.key, starts=starts, ends=stops))
 
     def read_tail(self, count: int) -> bytes:
@@ -312,7 +312,12 @@ class S3(Location):
 
     def write(self, data: bytes) -> None:
         with self.client() as client:
-            client.put(self.key, data, chunk_size=LARGEST_REQUEST_BYTES)
+            client.put(self.key, data)
+
+    def write_pieces(self, pieces: Iterable[bytes]) -> None:
+        # In one request: the parts of an upload that is killed would stay, unseen but billed.
+        with self.client(BULK_TIMEOUT) as client:
+            client.put(self.key, b"".join(pieces), use_multipart=False)
 
     def create(self, data: bytes) -> None:
         with self.client() as client:
@@ -355,11 +360,11 @@ class S3(Location):
 
 
 @lru_cache(maxsize=16)
-def _s3_client(bucket: str, settings: tuple[tuple[str, str], ...]) -> "S3Store":
+def _s3_client(bucket: str, timeout: str, settings: tuple[tuple[str, str], ...]) -> "S3Store":
     from obstore.store import S3Store
 
     plain_http = dict(settings).get("AWS_ENDPOINT_URL", "").startswith("http://")
-    return S3Store(bucket, client_options={"allow_http": plain_http})
+    return S3Store(bucket, client_options={"allow_http": plain_http, "timeout": timeout})
 
 
 def _s3_entry(name: str, meta: "ObjectMeta") -> Entry:

@@ -29,8 +29,8 @@ def autofluorescence(bench: Bench) -> Iterator[Row]:
     name, work = "autofluorescence", "autofluorescence, 2 × 50 megapixels"
     ours, store = _ours(bench, name, {})
     yield less_cpu(work, TUNED, ours, _plain(bench, name, store), *TARGETS)
-    tested_s = float(cost_of("-m", __name__).output)
-    beside = "the tests' threshold alone, scaled from one megapixel"
+    tested_s = typical(lambda: float(cost_of("-m", __name__).output))
+    beside = "the tests' threshold alone, in memory, scaled from one megapixel"
     yield less_cpu(work, beside, ours, Cpu(tested_s * MEGAPIXELS), *TARGETS)
 
 

@@ -2,7 +2,7 @@ import pytest
 
 import tqdist
 from tests.labs import MEASURED, Bright, Recount, Smooth, assert_same, contents
-from tqdist.location import Location
+from tqdist.location import Local, Location
 from tqdist.runner.request import Options
 from tqdist.runner.verify import verify
 
@@ -45,3 +45,17 @@ def test_repair_has_the_next_run_redo_just_what_is_damaged(scans, store, harm, f
     tqdist.run(RECIPE, scans, store)
     assert ([damaged[::-1]] if damaged in [("s2", "bright"), ("s2", "smooth")] else []) == MEASURED
     assert_same(contents(store), whole)
+
+
+@pytest.mark.parametrize("fault", [ConnectionError, PermissionError])
+def test_repair_withdraws_nothing_that_it_merely_cannot_reach(scans, store, monkeypatch, fault):
+    tqdist.run(RECIPE, scans, store)
+
+    def refuse(*_):
+        raise fault("no answer")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Local, "read_spans", refuse)
+        with pytest.raises(tqdist.StoreError, match="no answer"):
+            verify(Location.of(store), Options(), repair=True)
+    assert set(tqdist.open(store)["s2"].results) == {step.name for step in RECIPE}

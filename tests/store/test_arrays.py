@@ -107,3 +107,21 @@ def test_an_array_on_s3_is_read_in_any_window(s3):
     (array.location / "c/2/1/1").write(b"cut")
     with pytest.raises(StoreError, match="c/2/1/1: a checksum does not match"):
         array.at().read(Window(0, 37, 0, 41))
+
+
+@pytest.mark.parametrize(
+    ("was", "now"),
+    [('"/"', '"."'), ('"default"', '"v2"'), ("16", "0"), ("16", "17"), ("8", '"8"'), ("20", "0"),
+     ("20", "20.5"), ("uint16", "object"), ('"y"', '"q"'), ("crc32c", "crc32b"), ("{", "[")],
+)  # fmt: skip
+def test_metadata_that_has_changed_is_damage(tmp_path, was, now):
+    array, file = stored(tmp_path, np.zeros((1, 20, 20), "u2")), tmp_path / "zarr.json"
+    file.write_text(file.read_text().replace(was, now, 1))
+    with pytest.raises(StoreError, match="verify --repair"):
+        StoredArray.open(array.location)
+
+
+def test_attributes_that_another_tool_adds_do_no_harm(tmp_path):
+    array = stored(tmp_path, np.zeros((3, 20, 20), "f4"), shard_c=3)
+    zarr.open_array(tmp_path, mode="r+").attrs["note"] = "checked"
+    assert StoredArray.open(array.location) == array

@@ -10,6 +10,7 @@ from tqdist.location import Location
 from tqdist.raster import Enlarged, InMemory, Window
 from tqdist.tiles import Tiles
 from tqdist.tiles.labelling import label
+from tqdist.tiles.measuring import measure
 from tqdist.tiles.renumbering import in_raster_order, relabel, select
 
 
@@ -131,3 +132,16 @@ def test_runs_wait_in_scratch_and_damage_to_them_is_an_error(tmp_path):
     files[0].write_bytes(b"\x07" + files[0].read_bytes()[1:])
     with pytest.raises(ValueError, match="checksum"):
         whole(labels)
+
+
+@pytest.mark.parametrize("dtype", [">u2", ">f4", "f2", np.longdouble])
+def test_ids_tables_and_pixels_may_be_of_any_type(dtype):
+    ids, tiles = np.array([[0, 3, 3], [1, 0, 3]]), Tiles(2)
+    labels, table = ids.astype(dtype), np.array([0, 7, 0, 2], dtype)
+    if labels.dtype.kind == "f":
+        labels[0, 0], labels[1, 1] = np.nan, -0.0
+    np.testing.assert_array_equal(whole(relabel(tiles, InMemory(labels), table)), table[ids])
+    pixels = InMemory(np.array([[9, 1, 2], [5, 9, 3]], dtype))
+    found = measure(tiles, InMemory(labels), pixels, statistics=["sum", "sd"])
+    assert found[["label", "area_px", "sum_0"]].to_numpy().tolist() == [[1, 1, 5], [3, 3, 6]]
+    assert found["sd_0"][1] == pytest.approx(1)

@@ -8,9 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage as ndi
 
+from tqdist.location import Location
 from tqdist.raster import Enlarged, InMemory, Raster, Window
+from tqdist.store.arrays import StoredArray
 from tqdist.tiles import Tile, Tiles, batches
+from tqdist.tiles.graph import Pass
 from tqdist.tiles.pyramid import Shrunk, shrunk
+from tqdist.tiles.trimming import NearTissue
 
 shapes = st.tuples(st.integers(1, 45), st.integers(1, 45))
 
@@ -82,7 +86,7 @@ def test_tiles_without_tissue_are_not_read_and_come_out_zero():
     coarse[0, 0] = True
     tiles = Tiles(10, Enlarged(coarse, 5, (80, 80)))
     found = tiles.load(tiles.map(partial(widest, reach_px=1), source, dtype="u2", halo_px=1))
-    assert max(max(window) for window in source.windows) == 6  # The tissue and its halo.
+    assert max(max(window) for window in source.windows) == 20  # The tile and its neighbours.
     np.testing.assert_array_equal(found[:5, :5], widest(source.array, 1)[:5, :5])
     assert np.count_nonzero(found) == 25
 
@@ -169,6 +173,42 @@ def test_glass_beyond_a_kernels_reach_is_not_read_and_not_missed(seed, halo_px, 
             return super().reader(window)
 
     tiles, kernel = Tiles(chunk_px, mask), partial(ndi.minimum_filter, size=2 * halo_px + 1)
-    found = tiles.load(tiles.map(kernel, Watched(plane), dtype=int, halo_px=halo_px))
+    near = NearTissue(Watched(plane), mask, halo_px)
+    found = tiles.load(tiles.map(kernel, near, dtype=int, halo_px=halo_px))
     np.testing.assert_array_equal(found, kernel(plane) * mask.read(Window.covering(read.shape)))
     assert read.sum() <= (4 + 2 * halo_px) ** 2 / 0.8
+
+
+@pytest.mark.parametrize("chunk_px", [16, 40])
+def test_a_kernel_sees_the_true_glass_of_its_tile(chunk_px):
+    plane, mask = noise((80, 80)) + 1, Enlarged(np.eye(16, dtype=bool)[::-1], 5, (80, 80))
+
+    def kernel(pixels):  # Its running sums would spread the logarithm of any made-up zero.
+        return ndi.uniform_filter(np.log(pixels, dtype=float), 3)
+
+    tiles = Tiles(chunk_px, mask)
+    found = tiles.load(tiles.map(kernel, InMemory(plane), dtype=float, halo_px=1))
+    np.testing.assert_allclose(found, kernel(plane) * tiles.load(mask))
+
+
+@pytest.mark.parametrize(("first_level", "widest_px"), [(0, 4 * 2048), (3, 8 * 2048)])
+def test_no_graph_of_a_pyramid_spans_more_than_it_must(
+    tmp_path, monkeypatch, first_level, widest_px
+):
+    tiles, spans = Tiles(), []
+    full = Enlarged(np.ones((1, 1), "u1"), 2**16, (2**16, 2**16))
+    lazy = shrunk(tiles.map(np.asarray, full, dtype="u1", halo_px=1), first_level, labels=True)
+    sides = [2**16 >> level for level in range(first_level, 7)]
+    targets = [
+        StoredArray.create(Location.of(tmp_path / str(n)), {"y": n, "x": n}, full.dtype).at()
+        for n in sides
+    ]
+
+    def stop_at_the_first(work, window):
+        spans.append(max(window.shape) * 2**16 // work.bounds.x1)
+        raise InterruptedError("seen")
+
+    monkeypatch.setattr(Pass, "values", stop_at_the_first)
+    with pytest.raises(InterruptedError, match="seen"):
+        tiles.write_levels(lazy, targets, labels=True)
+    assert spans == [widest_px]

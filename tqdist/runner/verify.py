@@ -5,7 +5,7 @@ from functools import partial
 from itertools import product
 from typing import NamedTuple
 
-from tqdist.errors import StoreError
+from tqdist.errors import StoreError, UnreachableError
 from tqdist.image import Image
 from tqdist.location import Location
 from tqdist.runner.engine import start_engine
@@ -49,6 +49,8 @@ def _damage(root: Location, catalog: Catalog, tiles: Tiles) -> list[Damage]:
     for image, part, check in _checks(root, catalog, tiles):
         try:
             check()
+        except UnreachableError:
+            raise
         except StoreError as error:
             found.append(Damage(image, part, str(error).partition(". If this lasts")[0]))
     return found
@@ -101,7 +103,14 @@ def _check_metadata(group: Location) -> None:
             document = zarr.buffer.cpu.Buffer.from_bytes((group / path / layout.GROUP).read())
             if zarr.open_array({layout.GROUP: document}, mode="r").ndim != len(axes):
                 raise ValueError(f"level {path} does not have the image's axes")
-    except (FileNotFoundError, KeyError, TypeError, ValueError) as error:
+    except (
+        ArithmeticError,
+        AttributeError,
+        FileNotFoundError,
+        KeyError,
+        TypeError,
+        ValueError,
+    ) as error:
         raise StoreError(f"{group} has no valid OME-Zarr metadata: {error!r}") from error
 
 

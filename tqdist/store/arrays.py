@@ -5,19 +5,20 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from math import prod
+from operator import index
 from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic_core import to_json
 
-from tqdist.errors import StoreError
 from tqdist.image import Shape, Source
 from tqdist.location import Local, Location
 from tqdist.raster import Array, Raster, Window
 from tqdist.store import shards
-from tqdist.store.layout import GROUP
+from tqdist.store.layout import GROUP, unreadable
 
 SHARD_PX = 2048
 CHUNK_PX = 512
@@ -34,8 +35,8 @@ class StoredArray:
     lengths: dict[str, int]
     """Each axis's length, by its name."""
     dtype: np.dtype[Any]
-    shard_shape: list[int]
-    chunk_shape: list[int]
+    shard_c: int = 1
+    """How many channels a shard holds."""
     level: int = LEVEL
 
     @classmethod
@@ -47,42 +48,53 @@ class StoredArray:
         shard_c: int = 1,
         level: int = LEVEL,
     ) -> "StoredArray":
-        """Begin an array with these axes and lengths, whose shards hold `shard_c` channels."""
-        chunk = [min(CHUNK_PX, n) if axis in "yx" else 1 for axis, n in lengths.items()]
-        shard = [
-            min(SHARD_PX, -(-n // side) * side) if axis in "yx" else shard_c if axis == "c" else 1
-            for (axis, n), side in zip(lengths.items(), chunk, strict=True)
-        ]
-        metadata = {
-            "zarr_format": 3,
-            "node_type": "array",
-            "shape": list(lengths.values()),
-            "dimension_names": list(lengths),
-            "data_type": dtype.name,
-            "fill_value": False if dtype.kind == "b" else 0,
-            "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": shard}},
-            "chunk_key_encoding": {"name": "default", "configuration": {"separator": "/"}},
-            "codecs": [shards.codec(chunk, level)],
-            "attributes": {},
-        }
-        (location / GROUP).write(to_json(metadata, indent=1))
-        return cls(location, lengths, np.dtype(dtype.name), shard, chunk, level)
+        """Begin an array with these axes and lengths."""
+        array = cls(location, lengths, np.dtype(dtype.name), shard_c, level)
+        (location / GROUP).write(to_json(array.metadata | {"attributes": {}}, indent=1))
+        return array
 
     @classmethod
     def open(cls, location: Location) -> "StoredArray":
-        """Open an array that tqdist wrote."""
+        """Open an array, or raise StoreError unless it is laid out just as tqdist writes them."""
         try:
-            metadata = json.loads((location / GROUP).read())
-            lengths = dict(zip(metadata["dimension_names"], metadata["shape"], strict=True))
-            shard, chunk = (
-                each["configuration"]["chunk_shape"]
-                for each in (metadata["chunk_grid"], *metadata["codecs"])
-            )
-            if metadata["codecs"] != [shards.codec(chunk, LEVEL)]:
-                raise ValueError("its codecs are not those that tqdist writes")
-            return cls(location, lengths, np.dtype(str(metadata["data_type"])), shard, chunk)
-        except (FileNotFoundError, KeyError, TypeError, ValueError) as error:
-            raise _damaged(location, error) from error
+            found = json.loads((location / GROUP).read())
+            sides, dtype = map(index, found["shape"]), np.dtype(str(found["data_type"]))
+            lengths = dict(zip(found["dimension_names"], sides, strict=True))
+            if list(lengths)[-2:] == ["y", "x"] and dtype.kind in "buif":
+                for shard_c in (1, 3):
+                    array = cls(location, lengths, dtype, shard_c)
+                    if array.metadata.items() <= found.items():
+                        return array
+            raise ValueError("its metadata is not what tqdist wrote")
+        except (ArithmeticError, FileNotFoundError, KeyError, TypeError, ValueError) as error:
+            raise unreadable(location, error) from error
+
+    @cached_property
+    def chunk_shape(self) -> list[int]:
+        """The part that is compressed alone."""
+        return [min(CHUNK_PX, n) if axis in "yx" else 1 for axis, n in self.lengths.items()]
+
+    @cached_property
+    def shard_shape(self) -> list[int]:
+        """The part that one file holds."""
+        lead = [self.shard_c if axis == "c" else 1 for axis in list(self.lengths)[:-2]]
+        sides = zip((self.lengths["y"], self.lengths["x"]), self.chunk_shape[-2:], strict=True)
+        return [*lead, *(min(SHARD_PX, -(-n // side) * side) for n, side in sides)]
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """What `zarr.json` must say."""
+        return {
+            "zarr_format": 3,
+            "node_type": "array",
+            "shape": list(self.lengths.values()),
+            "dimension_names": list(self.lengths),
+            "data_type": self.dtype.name,
+            "fill_value": False if self.dtype.kind == "b" else 0,
+            "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": self.shard_shape}},
+            "chunk_key_encoding": {"name": "default", "configuration": {"separator": "/"}},
+            "codecs": [shards.codec(self.chunk_shape, self.level)],
+        }
 
     def at(self, **position: int | Sequence[int]) -> "StoredPlanes":
         """Return the planes at some t, c and z. Axes that the array lacks are passed over."""
@@ -116,6 +128,8 @@ class StoredPlanes(Raster):
         """Return a window's pixels, or raise StoreError if they are missing or corrupt."""
         pixels = np.empty((len(self._planes), *window.shape), self.dtype)
         height, width = self.array.chunk_shape[-2:]
+        if all(window.shape) and window.clip(Window.covering(self.shape)) != window:
+            raise unreadable(self.array.location, ValueError(f"it does not cover {window}"))
 
         def read_shard(shard: Location, chunks: list[_Chunk]) -> None:
             found = self._sharding.decode(shard, [each.slot for each in chunks])
@@ -124,7 +138,7 @@ class StoredPlanes(Raster):
                     part = chunk[piece.y0 % height :, piece.x0 % width :]
                     pixels[plane, *piece.within(window)] = part[: piece.shape[0], : piece.shape[1]]
             except (OSError, ValueError) as error:
-                raise _damaged(shard, error) from error
+                raise unreadable(shard, error) from error
 
         self._for_each_shard(window, read_shard)
         return pixels.reshape(*self.shape[:-2], *window.shape)
@@ -175,10 +189,3 @@ class StoredSource(Source):
         """Return a (channel, y, x) window."""
         pixels = self.array.at(t=t, c=channels, z=z).read(window)
         return pixels if pixels.ndim == 3 else pixels[None]  # Labels have no channel axis.
-
-
-def _damaged(location: Location, error: Exception) -> StoreError:
-    cause = "it is missing" if isinstance(error, FileNotFoundError) else error
-    return StoreError(
-        f"Cannot read {location}: {cause}. If this lasts, run `tqdist verify --repair`."
-    )

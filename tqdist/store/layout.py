@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from tqdist.errors import RequestError, StoreError
+from tqdist.errors import RequestError, StoreError, UnreachableError
 from tqdist.location import Location, typed_path
 
 FORMAT_VERSION = 1
@@ -48,6 +48,16 @@ def group_attributes(group: Location) -> dict[str, Any]:
         return {}
     except (ValueError, TypeError, AttributeError) as error:
         raise StoreError(f"{group / GROUP} is damaged: {error}") from error
+
+
+def unreadable(location: Location, error: Exception) -> StoreError:
+    """Return the error for an array or a table that could not be read."""
+    if isinstance(error, ConnectionError | PermissionError):
+        return UnreachableError(f"Cannot read {location}: {error}.")
+    cause = "it is missing" if isinstance(error, FileNotFoundError) and error.errno else error
+    return StoreError(
+        f"Cannot read {location}: {cause}. If this lasts, run `tqdist verify --repair`."
+    )
 
 
 def is_store(root: Location) -> bool:

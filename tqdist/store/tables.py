@@ -4,11 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from tqdist.errors import StoreError
 from tqdist.location import Location
 from tqdist.scans.scan import ScanFile
 from tqdist.scans.streams import open_stream
-from tqdist.store.layout import GROUP, group_document
+from tqdist.store.layout import GROUP, group_document, unreadable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -60,6 +59,4 @@ def open_table(group: Location) -> Iterator["pq.ParquetFile"]:
         with open_stream(ScanFile.at(file, entry)) as stream:
             yield pq.ParquetFile(stream, page_checksum_verification=True, pre_buffer=False)
     except (OSError, ValueError, KeyError) as error:
-        raise StoreError(
-            f"Cannot read {group}: {error}. If this lasts, run `tqdist verify --repair`."
-        ) from error
+        raise unreadable(group, error) from error

@@ -16,7 +16,6 @@ from tqdist.raster import Array, Enlarged, Raster, Window
 from tqdist.tiles.cuts import grid, lengths, round_up, snapped, tile_edges
 from tqdist.tiles.pyramid import Shrunk, shrink
 from tqdist.tiles.tile import Tile
-from tqdist.tiles.trimming import NearTissue
 
 
 @dataclass(frozen=True)
@@ -97,8 +96,7 @@ class Pass:
         self, wrap: Callable[[Any], Array], tiles: Array, ys: list[int], xs: list[int]
     ) -> da.Array:
         """Return an array with one block for each tile, which holds its wrapped result."""
-        pairs = zip(self.inputs, self.direct, strict=True)
-        shared = [self._trimmed(each) for each, own in pairs if not own]
+        shared = [each for each, own in zip(self.inputs, self.direct, strict=True) if not own]
         call = partial(_call, self.kernel, wrap, [len(each.shape) == 2 for each in shared])
         if not shared:
             chunks = tuple((1,) * side for side in tiles.shape)
@@ -119,12 +117,6 @@ class Pass:
             name=f"kernel-{uuid4().hex}",
         )
         return mapped
-
-    def _trimmed(self, raster: Raster) -> Raster:
-        """Spare a tile of glass from being decoded whole, only to lend its rim as a halo."""
-        if self.mask is None or not self.halo_px or isinstance(raster, Mapped | Shrunk):
-            return raster
-        return NearTissue(raster, self.mask, self.halo_px)
 
     def _is_read_by_its_task(self, raster: Raster) -> bool:
         if isinstance(raster, Enlarged):

@@ -164,20 +164,21 @@ class Tiles:
         self, raster: Raster, targets: Sequence[StoredPlanes], *, labels: bool
     ) -> None:
         """Store a raster, computing it once, and then its halves, each made from the one before."""
-        # A cluster's worker makes a coarse shard alone, and would be slow over one of 16 tiles.
-        at_once = 2 if self.distributed else 3
+        # One graph spans at least the tiles under a shard of its last level. A shrunk raster has
+        # many there already, and a cluster's worker, which takes them alone, is slow over 16.
+        at_once = 1 if isinstance(raster, Shrunk) else 2 if self.distributed else 3
         for count, target in enumerate(targets, 1):
             if count % at_once and count < len(targets):
-                # The coarser shards begin at even shards of this level, so each of these is whole.
-                planes = raster.shape[0] if len(raster.shape) == 3 else None
-                kernel = partial(_write_in_passing, target)
-                raster = self._by_shard.map_placed(
-                    kernel, raster, dtype=raster.dtype, planes=planes
-                )
+                raster = self._written_in_passing(raster, target)
             else:
                 self.write(raster, target)
                 raster = target
             raster = Shrunk(raster, 1, labels=labels)
+
+    def _written_in_passing(self, raster: Raster, target: StoredPlanes) -> Raster:
+        # The coarser shards begin at even shards of this level, so each of these is whole.
+        kernel, planes = partial(_write_in_passing, target), raster.shape[:-2] or (None,)
+        return self._by_shard.map_placed(kernel, raster, dtype=raster.dtype, planes=planes[0])
 
     def _scratch_array(self, raster: Raster) -> StoredPlanes | None:
         lengths = dict(zip("cyx"[-len(raster.shape) :], raster.shape, strict=True))
@@ -239,7 +240,12 @@ def _write_in_passing(target: StoredPlanes, tile: Tile, pixels: Array) -> Array:
 
 
 def _write_and_look(
-    target: StoredPlanes, kernel: Callable[..., T], tile: Tile, pixels: Array, *mask: Array
+    target: StoredPlanes,
+    kernel: Callable[..., T],
+    tile: Tile,
+    pixels: Array,
+    mask: Array | None = None,
 ) -> T:
+    """Take the mask as an input, since a shard is written even if it has no tissue."""
     _write(target, tile, pixels)
-    return kernel(Tile(tile.core, tile.padded, *(each.view for each in mask)), pixels)
+    return kernel(tile if mask is None else Tile(tile.core, tile.padded, lambda: mask), pixels)

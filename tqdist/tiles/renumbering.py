@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from tqdist.compiling import frozen
 from tqdist.location import Location
 from tqdist.raster import Array, Raster, Window
 from tqdist.store.shards import sealed, unsealed
@@ -72,7 +73,7 @@ def relabel(tiles: Tiles, labels: Raster, table: Array) -> Raster:
     if not isinstance(labels, Renumbered):
         found = {each.core: each.pieces for each in _surveys(tiles, labels)}
         labels = Renumbered(found, labels.shape, tiles.chunk_px, labels.dtype)
-    return labels.through(table)
+    return labels.through(frozen(table))
 
 
 def select(tiles: Tiles, labels: Raster, chosen: Array) -> Raster:

@@ -39,13 +39,15 @@ class Extents(NamedTuple):
 
 def find_runs(ids: Array) -> Array:
     """Return the runs of one value, other than 0, in a (y, x) array of integers."""
-    return _find(_bits(frozen(ids)))
+    return _find(_bits(frozen(ids))) if ids.size else np.empty((0, 3), np.int32)
 
 
 def find_pieces(ids: Array) -> tuple[Array, Array, Array]:
     """Return an array's runs, the piece of each, and the id of each piece, in raster order."""
+    if ids.dtype.kind == "f":  # Some tools save ids as floats, with NaN or -0.0 for background.
+        ids = np.nan_to_num(ids).astype(np.int64)
     runs = find_runs(ids)
-    pieces, distinct = pd.factorize(ids[runs[:, 0], runs[:, 1]])
+    pieces, distinct = pd.factorize(frozen(ids[runs[:, 0], runs[:, 1]]))
     return runs, pieces.astype(np.int32), distinct
 
 
@@ -58,10 +60,11 @@ def paint(
 
 def pixels_by_piece(runs: Array, pieces: Array, areas: Array, planes: Array) -> Array:
     """Return the (plane, pixel) values of (plane, y, x) pixels, one piece after another."""
+    planes = frozen(planes)
     values = np.empty((len(planes), areas.sum()), planes.dtype)
     for plane, found in zip(planes, values, strict=True):
         starts = areas.cumsum() - areas
-        _gather(frozen(runs), frozen(pieces), _bits(frozen(plane)), starts, _bits(found))
+        _gather(frozen(runs), frozen(pieces), _bits(plane), starts, _bits(found))
     return values
 
 

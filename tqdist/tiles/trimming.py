@@ -9,7 +9,11 @@ from tqdist.raster import Array, Enlarged, Raster, Window
 
 
 class NearTissue(Raster):
-    """A raster whose pixels may read as 0 where they are further than `reach_px` from a mask."""
+    """A raster whose pixels may read as 0 where they are further than `reach_px` from a mask.
+
+    It suits only a kernel that those zeros cannot harm. A logarithm of them is infinite, and a
+    running sum or an FFT would carry that into the tissue.
+    """
 
     def __init__(self, raster: Raster, mask: Enlarged, reach_px: int) -> None:
         self.raster, self.mask, self.reach_px = raster, mask, reach_px

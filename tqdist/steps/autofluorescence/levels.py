@@ -5,7 +5,6 @@ from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.np.unsafe import ndarray as unsafe
 
 from tqdist.compiling import compiled, frozen, unsigned
 from tqdist.raster import Array
@@ -13,8 +12,6 @@ from tqdist.raster import Array
 LEVELS_PER_SPAN = 2**14
 MOST_LEVELS = 2**22  # Its square, summed over the largest disc, still fits 63 bits.
 _TAPS_AT_ONCE = 9
-_first: Any = unsafe.to_fixed_tuple
-"""An array's first values as a tuple, which Numba keeps in registers."""
 
 
 class Scale(NamedTuple):
@@ -72,9 +69,15 @@ def _weigh(values: Array, starts: Array, weights: Array, totals: Array) -> None:
     """Set `totals[x]` to the sum of `weights[tap] * values[starts[tap] + x]`, in that order."""
     totals[:] = 0
     for tap in range(0, len(weights), _TAPS_AT_ONCE):
-        at, by = _first(starts[tap:], _TAPS_AT_ONCE), _first(weights[tap:], _TAPS_AT_ONCE)
+        at, by = _nine(starts[tap:]), _nine(weights[tap:])
         for x in range(len(totals)):
             total = totals[x]
             for k in range(_TAPS_AT_ONCE):
                 total += by[k] * values[unsigned(at[k] + x)]
             totals[x] = total
+
+
+@compiled
+def _nine(a: Array) -> tuple[Any, ...]:
+    """Return `_TAPS_AT_ONCE` values as a tuple, which Numba keeps in registers."""
+    return a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8]

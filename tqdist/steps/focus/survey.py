@@ -12,6 +12,7 @@ from tqdist.raster import Array, Enlarged, Raster, Window
 from tqdist.steps.focus import measures, sharpness
 from tqdist.steps.focus.grid import Grid
 from tqdist.tiles import Tile, Tiles
+from tqdist.tiles.trimming import NearTissue
 
 FEWEST_FUSED_PX = 2**24
 """The fused kernel is compiled for each scale, which no smaller image would repay."""
@@ -57,7 +58,8 @@ class Survey:
     def run(self, channels: Raster, mask: Enlarged, tiles: Tiles) -> Sums:
         """Return the sums of the wanted squares; the others are zero, and are not read."""
         # Whole squares are read, so that the tissue's edge counts as detail wherever it falls.
-        tiles = replace(tiles, mask=self.grid.enlarge(self.wanted))
+        wanted = self.grid.enlarge(self.wanted)
+        tiles, channels = replace(tiles, mask=wanted), NearTissue(channels, wanted, self.halo_px)
         totals = np.zeros((5, *self.grid.shape))
         for blocks in tiles.gather(self._sum_tile, channels, mask, halo_px=self.halo_px):
             for squares, sums in blocks:
