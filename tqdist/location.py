@@ -125,11 +125,11 @@ class Location(ABC):
     def read_spans(self, spans: Sequence[tuple[int, int]]) -> Iterator[bytes]:
         """Yield the file's bytes from each start up to its stop."""
 
-    def read_tail(self, count: int) -> bytes:
-        """Return the file's last bytes, or raise FileNotFoundError."""
+    def read_tail(self, count: int) -> tuple[bytes, int]:
+        """Return the file's last bytes and its size, or raise FileNotFoundError."""
         size = entry.size if (entry := self.stat()) else count
         (tail,) = self.read_spans([(max(0, size - count), size)])
-        return tail
+        return tail, size
 
     @abstractmethod
     def write(self, data: bytes) -> None:
@@ -306,9 +306,16 @@ class S3(Location):
         with self.client(BULK_TIMEOUT) as client:  # It asks for neighbouring spans in one request.
             return map(bytes, client.get_ranges(self.key, starts=starts, ends=stops))
 
-    def read_tail(self, count: int) -> bytes:
-        with self.client() as client:
-            return bytes(client.get(self.key, options={"range": {"suffix": count}}).bytes())
+    def read_tail(self, count: int) -> tuple[bytes, int]:
+        try:
+            with self.client() as client:
+                reply = client.get(self.key, options={"range": {"suffix": count}})
+                size = reply.meta["size"]
+                return bytes(reply.bytes()), size
+        except ConnectionError:
+            if (entry := self.stat()) and not entry.size:  # An empty object has no range to give.
+                return b"", 0
+            raise
 
     def write(self, data: bytes) -> None:
         with self.client() as client:

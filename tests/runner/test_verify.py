@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 import tqdist
@@ -59,3 +61,11 @@ def test_repair_withdraws_nothing_that_it_merely_cannot_reach(scans, store, monk
         with pytest.raises(tqdist.StoreError, match="no answer"):
             verify(Location.of(store), Options(), repair=True)
     assert set(tqdist.open(store)["s2"].results) == {step.name for step in RECIPE}
+
+
+def test_an_array_that_claims_another_shape_is_damage(scans, store):
+    tqdist.convert(scans, store)
+    metadata = json.loads((file := store / "s2/0/zarr.json").read_text())
+    metadata["shape"][-1] -= 1
+    file.write_text(json.dumps(metadata))
+    assert [each[:2] for each in verify(Location.of(store), Options())] == [("s2", "image")]

@@ -104,9 +104,11 @@ def test_an_array_on_s3_is_read_in_any_window(s3):
     array = StoredArray.open(stored(s3, pixels).location)
     for window in (Window(0, 37, 0, 41), Window(9, 20, 15, 17), Window(1, 2, 1, 2)):
         np.testing.assert_array_equal(array.at().read(window), pixels[:, *window.slices])
-    (array.location / "c/2/1/1").write(b"cut")
-    with pytest.raises(StoreError, match="c/2/1/1: a checksum does not match"):
-        array.at().read(Window(0, 37, 0, 41))
+    shard = array.location / "c/2/1/1"
+    for damaged in (shard.read()[-68:], b"cut", b""):  # The first is its index alone.
+        shard.write(damaged)
+        with pytest.raises(StoreError, match=r"c/2/1/1: a (checksum|chunk) .* --repair"):
+            array.at().read(Window(30, 32, 30, 32))
 
 
 @pytest.mark.parametrize(

@@ -63,9 +63,9 @@ class Sharding:
 
     def decode(self, shard: Location, slots: list[int]) -> Iterator[Array]:
         """Yield the chunks in some slots. Damage raises ValueError."""
-        index = np.frombuffer(unsealed(shard.read_tail(16 * self.slots + 4)), "<u8")
-        places = index.reshape(self.slots, 2)[slots].tolist()
-        if any(offset == _ABSENT for offset, _ in places):
+        tail, shard_bytes = shard.read_tail(16 * self.slots + 4)
+        places = np.frombuffer(unsealed(tail), "<u8").reshape(self.slots, 2)[slots].tolist()
+        if any(offset + size > shard_bytes for offset, size in places):
             raise ValueError("a chunk is missing")
         for frame in shard.read_spans([(offset, offset + size) for offset, size in places]):
             expand = _expand_again if len(frame) < _LONGEST_FLAT_BYTES else _expand

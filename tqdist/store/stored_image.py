@@ -10,6 +10,7 @@ from tqdist.location import Location
 from tqdist.raster import Window
 from tqdist.store import crops, display
 from tqdist.store.arrays import StoredArray, StoredSource
+from tqdist.store.layout import unreadable
 from tqdist.store.provenance import provenance_of
 from tqdist.store.records import ImageRecord, ResultRecord
 from tqdist.store.tables import read_table
@@ -161,7 +162,10 @@ class StoredImage:
         return [name for result in self.results.values() for name in result.tables]
 
     def _pyramid(self, group: Location, info: ImageInfo) -> Image:
-        stored = (StoredSource(StoredArray.open(group / str(n))) for n in self.record.levels)
+        stored = [StoredSource(StoredArray.open(group / str(n))) for n in self.record.levels]
+        for level, source in zip(self.record.levels, stored, strict=True):
+            if source.shape != info.level_shape(level):
+                raise unreadable(group / str(level), ValueError("it has the wrong shape"))
         return Image(info, (*[None] * self.record.first_level, *stored))
 
     def _require(self, what: str, name: str, names: list[str]) -> None:
