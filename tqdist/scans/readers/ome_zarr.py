@@ -72,9 +72,9 @@ def _scene(group: Location, ome: Json, driver: str, name: str) -> Scene:
     finest = pyramid["datasets"][0]
     spec = {"driver": driver, "kvstore": _below(group, finest["path"]).kvstore()}
     with _plain_errors(group):
-        context = ts.Context(
-            {f"{kind}_request_retries": {"max_retries": 3} for kind in ("s3", "http")}
-        )
+        retries = {f"{kind}_request_retries": {"max_retries": 3} for kind in ("s3", "http")}
+        # Each task borrows an open scan of its own, and the tasks already fill every core.
+        context = ts.Context({**retries, "data_copy_concurrency": {"limit": 1}})
         array: Any = ts.open(spec, read=True, context=context).result()
     axes = _axes(pyramid, array.rank)
     shape = Shape(**{**dict.fromkeys("tcz", 1), **dict(zip(axes, array.shape, strict=True))})
