@@ -84,6 +84,8 @@ class Raster(ABC):
     dtype: np.dtype[Any]
     grain: tuple[int, int] = (1, 1)
     """Height and width of the smallest piece that can be decoded, such as a tile or a strip."""
+    is_kept = False
+    """Whether it is already computed, and cheap to read again and again."""
 
     @abstractmethod
     def read(self, window: Window) -> Array:

@@ -145,3 +145,8 @@ def test_ids_tables_and_pixels_may_be_of_any_type(dtype):
     found = measure(tiles, InMemory(labels), pixels, statistics=["sum", "sd"])
     assert found[["label", "area_px", "sum_0"]].to_numpy().tolist() == [[1, 1, 5], [3, 3, 6]]
     assert found["sd_0"][1] == pytest.approx(1)
+
+
+def test_labels_that_are_runs_are_not_kept_a_second_time():
+    labels, _ = label(tiles := Tiles(4), InMemory(np.eye(9)))
+    assert tiles.keep(labels) is labels

@@ -22,8 +22,8 @@ from tqdist.store.layout import GROUP, unreadable
 
 SHARD_PX = 2048
 CHUNK_PX = 512
-LEVEL, SCRATCH_LEVEL = 1, -3
-"""Of zstd. Scratch is soon deleted, so it gives up some size to be read three times as fast."""
+ZSTD_LEVEL, SCRATCH_ZSTD_LEVEL = 1, -3
+"""Scratch is soon deleted, so it gives up some size to be read three times as fast."""
 REQUESTS_AT_ONCE = 8
 
 
@@ -37,7 +37,7 @@ class StoredArray:
     dtype: np.dtype[Any]
     shard_c: int = 1
     """How many channels a shard holds."""
-    level: int = LEVEL
+    zstd_level: int = ZSTD_LEVEL
 
     @classmethod
     def create(
@@ -46,10 +46,10 @@ class StoredArray:
         lengths: dict[str, int],
         dtype: np.dtype[Any],
         shard_c: int = 1,
-        level: int = LEVEL,
+        zstd_level: int = ZSTD_LEVEL,
     ) -> "StoredArray":
         """Begin an array with these axes and lengths."""
-        array = cls(location, lengths, np.dtype(dtype.name), shard_c, level)
+        array = cls(location, lengths, np.dtype(dtype.name), shard_c, zstd_level)
         (location / GROUP).write(to_json(array.metadata | {"attributes": {}}, indent=1))
         return array
 
@@ -93,7 +93,7 @@ class StoredArray:
             "fill_value": False if self.dtype.kind == "b" else 0,
             "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": self.shard_shape}},
             "chunk_key_encoding": {"name": "default", "configuration": {"separator": "/"}},
-            "codecs": [shards.codec(self.chunk_shape, self.level)],
+            "codecs": [shards.codec(self.chunk_shape, self.zstd_level)],
         }
 
     def at(self, **position: int | Sequence[int]) -> "StoredPlanes":
@@ -122,7 +122,9 @@ class StoredPlanes(Raster):
         )
         self._planes = list(product(*([each] if isinstance(each, int) else each for each in lead)))
         slots = prod(array.shard_shape) // prod(array.chunk_shape)
-        self._sharding = shards.Sharding(slots, (*array.chunk_shape[-2:],), self.dtype, array.level)
+        self._sharding = shards.Sharding(
+            slots, (*array.chunk_shape[-2:],), self.dtype, array.zstd_level
+        )
 
     def read(self, window: Window) -> Array:
         """Return a window's pixels, or raise StoreError if they are missing or corrupt."""

@@ -25,10 +25,10 @@ _LONGEST_FLAT_BYTES = 256
 """A chunk of one value shrinks to less than this."""
 
 
-def codec(chunk_shape: Sequence[int], level: int) -> dict[str, Any]:
+def codec(chunk_shape: Sequence[int], zstd_level: int) -> dict[str, Any]:
     """Return how an array's metadata names this format."""
     # Without the checksum, a flipped bit comes back as wrong pixels and no error.
-    zstd = {"name": "zstd", "configuration": {"level": level, "checksum": True}}
+    zstd = {"name": "zstd", "configuration": {"level": zstd_level, "checksum": True}}
     configuration = {
         "chunk_shape": chunk_shape,
         "codecs": [_BYTES, zstd],
@@ -47,7 +47,7 @@ class Sharding:
     chunk_shape: tuple[int, ...]
     """Height and width."""
     dtype: np.dtype[Any]
-    level: int
+    zstd_level: int
 
     def encode(self, chunks: Iterable[tuple[int, Array]]) -> Iterator[bytes]:
         """Yield a shard's bytes, given each chunk's slot and its pixels, which may be cut short."""
@@ -57,7 +57,7 @@ class Sharding:
             if pixels.shape != whole.shape:
                 whole[:] = 0
             np.copyto(whole[: pixels.shape[0], : pixels.shape[1]], pixels, "safe")
-            yield (frame := _compress(whole, self.level))
+            yield (frame := _compress(whole, self.zstd_level))
             index[slot], offset = (offset, len(frame)), offset + len(frame)
         yield sealed(index.tobytes())
 
@@ -84,12 +84,12 @@ def unsealed(data: bytes) -> memoryview:
     return memoryview(data)[:-4]
 
 
-def _compress(chunk: Array, level: int) -> bytes:
+def _compress(chunk: Array, zstd_level: int) -> bytes:
     bits = chunk.view(f"u{chunk.itemsize}").ravel()
     # The first test spares a pass over nearly every chunk that has something in it.
     if not (bits[::97] != bits[0]).any() and bits.min() == bits.max():
         return _flat(bits[:1].tobytes(), bits.size)
-    return bytes(Zstd(level, checksum=True).encode(bits))
+    return bytes(Zstd(zstd_level, checksum=True).encode(bits))
 
 
 @lru_cache(maxsize=1024)

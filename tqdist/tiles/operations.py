@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 
 from tqdist.location import Location
 from tqdist.raster import Array, Enlarged, InMemory, Raster, Window
-from tqdist.store.arrays import SCRATCH_LEVEL, SHARD_PX, StoredArray, StoredPlanes
+from tqdist.store.arrays import SCRATCH_ZSTD_LEVEL, SHARD_PX, StoredArray, StoredPlanes
 from tqdist.tiles.batches import batches, is_one_tile, parcels
 from tqdist.tiles.graph import Mapped, Pass, as_one_task
 from tqdist.tiles.pyramid import Shrunk
@@ -139,6 +139,8 @@ class Tiles:
 
     def keep(self, raster: Raster) -> Raster:
         """Compute a raster now, and return one that is cheap to read again and again."""
+        if raster.is_kept:
+            return raster
         if (kept := self._scratch_array(raster)) is None:
             return InMemory(self.load(raster))
         self.write(raster, kept)
@@ -177,14 +179,15 @@ class Tiles:
 
     def _written_in_passing(self, raster: Raster, target: StoredPlanes) -> Raster:
         # The coarser shards begin at even shards of this level, so each of these is whole.
-        kernel, planes = partial(_write_in_passing, target), raster.shape[:-2] or (None,)
-        return self._by_shard.map_placed(kernel, raster, dtype=raster.dtype, planes=planes[0])
+        kernel = partial(_write_in_passing, target)
+        planes = raster.shape[0] if len(raster.shape) == 3 else None
+        return self._by_shard.map_placed(kernel, raster, dtype=raster.dtype, planes=planes)
 
     def _scratch_array(self, raster: Raster) -> StoredPlanes | None:
         lengths = dict(zip("cyx"[-len(raster.shape) :], raster.shape, strict=True))
         if (folder := self.scratch_for(raster)) is None:
             return None
-        return StoredArray.create(folder, lengths, raster.dtype, 1, SCRATCH_LEVEL).at()
+        return StoredArray.create(folder, lengths, raster.dtype, 1, SCRATCH_ZSTD_LEVEL).at()
 
     @property
     def _by_shard(self) -> Tiles:

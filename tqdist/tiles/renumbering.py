@@ -30,6 +30,8 @@ class Pieces(NamedTuple):
 class Renumbered(Raster):
     """A (y, x) raster that is painted from runs when it is read. Elsewhere it is 0."""
 
+    is_kept = True
+
     def __init__(
         self, tiles: Mapping[Window, Pieces], shape: tuple[int, ...], chunk_px: int, dtype: Any
     ) -> None:

@@ -59,7 +59,7 @@ def spot_labels(
 
 def _above(tiles: Tiles, levels: Raster, sigma_px: float, rule: Callable[[Array], int]) -> Raster:
     """Blur, then return 255 where the result is above a rule's threshold."""
-    kernel, halo_px = partial(_blurred, sigma_px=sigma_px), blur_reach_px(sigma_px)
+    kernel, halo_px = partial(blur, sigma_px=sigma_px, dtype=np.uint8), blur_reach_px(sigma_px)
     blurred = tiles.map(kernel, levels, dtype=np.uint8, halo_px=halo_px)
     blurred, found = keep_with_histogram(tiles, blurred)
     threshold = rule(_lit_levels(found))
@@ -90,10 +90,6 @@ def _to_levels(counts: Array, low: np.float32, gain: np.float32) -> Array:
 
 def _masked(plane: Array, nuclear: Array, span: tuple[float, float]) -> Array:
     return np.asarray(_stretch(plane, span) * nuclear.view(np.uint8))
-
-
-def _blurred(levels: Array, sigma_px: float) -> Array:
-    return blur(levels, sigma_px, np.uint8)
 
 
 def _smoothed(plane: Array, span: tuple[float, float], radius_px: int) -> Array:
