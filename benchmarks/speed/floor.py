@@ -10,7 +10,8 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 import tifffile
-from numcodecs import Zstd
+
+from tqdist.store.shards import compressor
 
 LEVELS = 5
 CHUNK_PX = 512
@@ -26,7 +27,8 @@ def tiles(path: str) -> Iterator[np.ndarray]:
 
 def convert(path: str) -> None:
     """Decode, halve and compress, writing nothing. Tiles are compressed in chunks' worth."""
-    codec, waiting = Zstd(level=1, checksum=True), [[] for _ in range(LEVELS)]
+    with tifffile.TiffFile(path) as tiff:
+        zstd, waiting = compressor(tiff.series[0].dtype, 1), [[] for _ in range(LEVELS)]
     for tile in tiles(path):
         for plane in cv2.split(tile):
             for level, planes in enumerate(waiting):
@@ -34,7 +36,7 @@ def convert(path: str) -> None:
                     plane = cv2.resize(plane, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
                 planes.append(plane)
                 if len(planes) * plane.size >= CHUNK_PX**2:
-                    codec.encode(np.concatenate(planes))
+                    zstd.compress(np.concatenate(planes))
                     planes.clear()
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from google_crc32c import value as crc32c
 from imagecodecs import zstd_decode
-from numcodecs import Zstd
+from zstandard import ZstdCompressionParameters, ZstdCompressor
 
 from tqdist.location import Location
 from tqdist.raster import Array
@@ -38,6 +38,17 @@ def codec(chunk_shape: Sequence[int], zstd_level: int) -> dict[str, Any]:
     return {"name": "sharding_indexed", "configuration": configuration}
 
 
+def compressor(dtype: np.dtype[Any], zstd_level: int) -> ZstdCompressor:
+    """Return zstd as it is set for pixels. It serves one thread at a time."""
+    # Noise leaves few repeats to find, and fewer still in wide pixels. So short ones are passed
+    # over, and the table that finds them is kept small.
+    hash_log = 14 if dtype.itemsize == 1 else 10
+    parameters = ZstdCompressionParameters(
+        compression_level=zstd_level, min_match=7, hash_log=hash_log, write_checksum=True
+    )
+    return ZstdCompressor(compression_params=parameters)
+
+
 @dataclass(frozen=True)
 class Sharding:
     """What the shards of one array share."""
@@ -53,11 +64,12 @@ class Sharding:
         """Yield a shard's bytes, given each chunk's slot and its pixels, which may be cut short."""
         index, offset = np.full((self.slots, 2), _ABSENT, "<u8"), 0
         whole = np.empty(self.chunk_shape, self.dtype.newbyteorder("<"))
+        zstd = compressor(self.dtype, self.zstd_level)
         for slot, pixels in chunks:
             if pixels.shape != whole.shape:
                 whole[:] = 0
             np.copyto(whole[: pixels.shape[0], : pixels.shape[1]], pixels, "safe")
-            yield (frame := _compress(whole, self.zstd_level))
+            yield (frame := _compress(whole, zstd))
             index[slot], offset = (offset, len(frame)), offset + len(frame)
         yield sealed(index.tobytes())
 
@@ -84,17 +96,17 @@ def unsealed(data: bytes) -> memoryview:
     return memoryview(data)[:-4]
 
 
-def _compress(chunk: Array, zstd_level: int) -> bytes:
+def _compress(chunk: Array, zstd: ZstdCompressor) -> bytes:
     bits = chunk.view(f"u{chunk.itemsize}").ravel()
     # The first test spares a pass over nearly every chunk that has something in it.
     if not (bits[::97] != bits[0]).any() and bits.min() == bits.max():
         return _flat(bits[:1].tobytes(), bits.size)
-    return bytes(Zstd(zstd_level, checksum=True).encode(bits))
+    return zstd.compress(bits.data)
 
 
 @lru_cache(maxsize=1024)
 def _flat(value: bytes, count: int) -> bytes:
-    return bytes(Zstd(1, checksum=True).encode(value * count))
+    return ZstdCompressor(1, write_checksum=True).compress(value * count)
 
 
 def _expand(frame: bytes, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:

@@ -42,7 +42,7 @@ class Pass:
     def run(self, window: Window) -> Any:
         """Run the kernel here and now, on a window as one tile; None if it has no tissue."""
         tile = self.tile(window, window.grow(self.halo_px).clip(self.bounds))
-        return tile and self.kernel(tile, *(raster.read(tile.padded) for raster in self.inputs))
+        return tile and self.kernel(tile, *(each.read(_part(each, tile)) for each in self.inputs))
 
     @cached_property
     def direct(self) -> tuple[bool, ...]:
@@ -54,7 +54,7 @@ class Pass:
         if (tile := self.tile(core, padded)) is None:
             return None
         pairs = zip(self.inputs, self.direct, strict=True)
-        return _Placed(tile, [each.reader(padded) if own else None for each, own in pairs])
+        return _Placed(tile, [each.reader(_part(each, tile)) if own else None for each, own in pairs])
 
     def values(self, window: Window) -> da.Array:
         """Return a lazy object array of the kernel's value for each tile; None without tissue."""
@@ -119,7 +119,7 @@ class Pass:
         return mapped
 
     def _is_read_by_its_task(self, raster: Raster) -> bool:
-        if isinstance(raster, Enlarged):
+        if isinstance(raster, Enlarged | WithoutHalo):
             return True
         if self.halo_px or isinstance(raster, Shrunk):
             return False
@@ -162,6 +162,25 @@ class Mapped(Raster):
 
     def _blank(self, window: Window) -> Callable[[], Array]:
         return partial(np.zeros, (*self.shape[:-2], *window.shape), self.dtype)
+
+
+class WithoutHalo(Raster):
+    """A kept raster, of which a kernel is given the tile's core alone."""
+
+    def __init__(self, raster: Raster) -> None:
+        self.raster, self.shape, self.dtype = raster, raster.shape, raster.dtype
+
+    def read(self, window: Window) -> Array:
+        """Read the raster itself."""
+        return self.raster.read(window)
+
+    def reader(self, window: Window) -> Callable[[], Array]:
+        """Send what the raster itself would."""
+        return self.raster.reader(window)
+
+
+def _part(raster: Raster, tile: Tile) -> Window:
+    return tile.core if isinstance(raster, WithoutHalo) else tile.padded
 
 
 def as_dask(raster: Raster, window: Window, chunk_px: int) -> da.Array:

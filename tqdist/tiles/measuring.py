@@ -1,7 +1,8 @@
 """Measurements of labelled objects, merged from each tile's sums."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -36,25 +37,68 @@ def measure(
     """
     inputs = (labels,) if channels is None else (labels, channels)
     planes = 0 if channels is None else int(np.prod(channels.shape[:-2]))
-    kernel = partial(_measure_tile, statistics=statistics)
-    found = sorted(tiles.gather(kernel, *inputs), key=lambda each: each[0])
+    parts = tiles.gather(partial(_measure_tile, statistics=statistics), *inputs)
+    return tabulate(parts, names or list(map(str, range(planes))), statistics, box=box)
+
+
+class Parts(NamedTuple):
+    """One tile's sums, for each id that it holds."""
+
+    core: Window
+    ids: Array
+    geometry: Sums
+    intensity: Sums
+
+
+class TileObjects:
+    """The labelled pixels of a tile's core, for a kernel that measures several things in them."""
+
+    def __init__(self, tile: Tile, labels: Array) -> None:
+        self._tile = tile
+        runs, self._pieces, self._ids = find_pieces(labels)
+        self._found = extents(runs, self._pieces)
+        rows, columns = tile.core.within(tile.padded)
+        self._runs = runs + np.array([rows.start, columns.start, columns.start], np.int32)
+
+    def parts(self, planes: Iterable[Array], statistics: Collection[Statistic]) -> Parts:
+        """Return the sums that `statistics` need of some planes, which cover the padded tile."""
+        found, (top, _, left, _) = self._found, self._tile.core
+        edges = (found.y0 + top, found.y1 + top, found.x0 + left, found.x1 + left)
+        geometry = {
+            "area": found.area,
+            "y": found.y_sum + top * found.area,
+            "x": found.x_sum + left * found.area,
+            **dict(zip(_BOX, edges, strict=True)),
+        }
+        values = [pixels_by_piece(self._runs, self._pieces, found.area, each) for each in planes]
+        intensity = pixel_sums(np.stack(values), found.area, statistics) if values else {}
+        return Parts(self._tile.core, self._ids, geometry, intensity)
+
+
+def tabulate(
+    parts: Iterable[Parts],
+    names: Sequence[str],
+    statistics: Collection[Statistic],
+    *,
+    box: bool = False,
+) -> pd.DataFrame:
+    """Merge every tile's parts into the table that `measure` describes."""
+    found = sorted(parts, key=lambda each: each.core)
     if not found:  # No tissue: an empty tile still gives the columns.
-        corner = Window(0, 1, 0, 1)
-        found = [kernel(Tile(corner, corner), np.zeros((1, 1), int), np.zeros((planes, 1, 1)))]
-    ids, shapes, sums = zip(*(each[1:] for each in found), strict=True)
-    objects = Groups(np.concatenate(ids))
-    parts = _concatenated(shapes)
-    area = objects.sum(parts["area"])
+        nothing = TileObjects(Tile(*[Window(0, 1, 0, 1)] * 2), np.zeros((1, 1), int))
+        found = [nothing.parts(np.zeros((len(names), 1, 1)), statistics)]
+    objects = Groups(np.concatenate([each.ids for each in found]))
+    geometry = _concatenated([each.geometry for each in found])
+    area = objects.sum(geometry["area"])
     table = {
         "label": objects.ids.astype(np.int64),
-        "y_px": objects.sum(parts["y"]) / area,
-        "x_px": objects.sum(parts["x"]) / area,
+        "y_px": objects.sum(geometry["y"]) / area,
+        "x_px": objects.sum(geometry["x"]) / area,
         "area_px": area.astype(np.int64),
-        **{edge: objects.extreme(pick, parts[edge]) for edge, pick in _BOX.items() if box},
+        **{edge: objects.extreme(pick, geometry[edge]) for edge, pick in _BOX.items() if box},
     }
-    if planes:
-        merged = merge(_concatenated(sums), parts["area"], objects)
-        table |= columns_from(merged, area, names or list(map(str, range(planes))), statistics)
+    if intensity := _concatenated([each.intensity for each in found]):
+        table |= columns_from(merge(intensity, geometry["area"], objects), area, names, statistics)
     return pd.DataFrame(table)
 
 
@@ -64,19 +108,6 @@ def _concatenated(parts: Sequence[Sums]) -> Sums:
 
 def _measure_tile(
     tile: Tile, labels: Array, channels: Array | None = None, *, statistics: Collection[Statistic]
-) -> tuple[Window, Array, Sums, Sums]:
-    """Return a tile's ids with their sums of position and of intensity, from runs along rows."""
-    labels, (top, _, left, _) = tile.on_tissue(labels), tile.core
-    runs, pieces, ids = find_pieces(labels)
-    found = extents(runs, pieces)
-    edges = (found.y0 + top, found.y1 + top, found.x0 + left, found.x1 + left)
-    shape = {
-        "area": found.area,
-        "y": found.y_sum + top * found.area,
-        "x": found.x_sum + left * found.area,
-        **dict(zip(_BOX, edges, strict=True)),
-    }
-    if channels is None or not len(channels):
-        return tile.core, ids, shape, {}
-    values = pixels_by_piece(runs, pieces, found.area, channels.reshape(-1, *labels.shape))
-    return tile.core, ids, shape, pixel_sums(values, found.area, statistics)
+) -> Parts:
+    planes = () if channels is None else channels.reshape(-1, *labels.shape)
+    return TileObjects(tile, tile.on_tissue(labels)).parts(planes, statistics)

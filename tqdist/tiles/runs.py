@@ -58,13 +58,11 @@ def paint(
     _paint(frozen(runs), frozen(pieces), _bits(frozen(values)), _bits(canvas), corner)
 
 
-def pixels_by_piece(runs: Array, pieces: Array, areas: Array, planes: Array) -> Array:
-    """Return the (plane, pixel) values of (plane, y, x) pixels, one piece after another."""
-    planes = frozen(planes)
-    values = np.empty((len(planes), areas.sum()), planes.dtype)
-    for plane, found in zip(planes, values, strict=True):
-        starts = areas.cumsum() - areas
-        _gather(frozen(runs), frozen(pieces), _bits(plane), starts, _bits(found))
+def pixels_by_piece(runs: Array, pieces: Array, areas: Array, plane: Array) -> Array:
+    """Return the values of a (y, x) plane's pixels, one piece after another."""
+    plane = frozen(plane)
+    values = np.empty(areas.sum(), plane.dtype)
+    _gather(frozen(runs), frozen(pieces), _bits(plane), areas.cumsum() - areas, _bits(values))
     return values
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
-from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ from tqdist.compiling import compiled_with
 from tqdist.raster import Array, Raster
 from tqdist.steps.autofluorescence import rays
 from tqdist.steps.autofluorescence.candidates import Channel
-from tqdist.steps.autofluorescence.levels import Scale, blur_each, blur_reach_px
+from tqdist.steps.autofluorescence.levels import Scale, blur, blur_reach_px
 from tqdist.tiles import Tile, Tiles
 from tqdist.tiles.points import Points
 from tqdist.tiles.renumbering import relabel
@@ -34,7 +33,7 @@ class Dilation:
     def removed(
         self, tiles: Tiles, bodies: Raster, channels: Sequence[Channel], pixels: Raster
     ) -> Raster:
-        """Return the labelled bodies and each channel's glow as a (channel, y, x) mask."""
+        """Return the labelled bodies with their glow: each channel has a bit, from the lowest."""
         surveys = list(tiles.gather(_survey, bodies, *(channel.labels for channel in channels)))
         count = max((survey.highest_id for survey in surveys), default=0)
         layers = [relabel(tiles, bodies, np.full(count + 1, rays.BODY, np.uint8))]
@@ -48,11 +47,8 @@ class Dilation:
         terrain = tiles.map(self._terrain, seeds, *layers, dtype=np.uint8, planes=planes)
         kernel = partial(self._with_glow, [channel.scale for channel in channels])
         halo_px = rays.ray_reach_px(self.glow_px) + blur_reach_px(self.sigma_px)
-        return tiles.keep(
-            tiles.map(
-                kernel, terrain, pixels, dtype=np.uint8, halo_px=halo_px, planes=len(channels)
-            )
-        )
+        bits = rays.bits_for(len(channels))
+        return tiles.keep(tiles.map(kernel, terrain, pixels, dtype=bits, halo_px=halo_px))
 
     def _terrain(self, seeds: Array, bodies: Array, *real: Array) -> Array:
         """Return one plane for each channel, or one for them all."""
@@ -60,16 +56,21 @@ class Dilation:
         return np.asarray(np.maximum(cells, bodies + seeds))  # Each seed is 1, and lies on a body.
 
     def _with_glow(self, scales: Sequence[Scale], terrain: Array, pixels: Array) -> Array:
+        marks = np.zeros(pixels.shape[1:], rays.bits_for(len(pixels)))
         if terrain[0].max() < rays.BODY:
-            return np.zeros(pixels.shape, np.uint8)
-        blurred = blur_each(pixels, scales, self.sigma_px)
-        others = _mean(blurred, scales)[None] if self.spares_all_channels else blurred
-        planes = zip(cycle(terrain), blurred, cycle(others))
-        return np.stack([rays.with_glow(*each, self.glow_px) for each in planes]).view(np.uint8)
+            return marks
+        blurred = tuple(map(partial(blur, sigma_px=self.sigma_px), pixels, scales))
+        if self.spares_all_channels:
+            rays.mark_glow(marks, terrain[0], blurred, _mean(blurred, scales), self.glow_px)
+            return marks
+        for ground, own in zip(terrain[::-1], blurred[::-1], strict=True):
+            marks <<= 1
+            rays.mark_glow(marks, ground, (own,), own, self.glow_px)
+        return marks
 
 
 def cleaned(tiles: Tiles, pixels: Raster, removed: Raster, indices: Sequence[int]) -> Raster:
-    """Return every channel, with those at `indices` set to 0 on their planes of `removed`."""
+    """Return every channel, with those at `indices` set to 0 where `removed` has their bits."""
     kernel = partial(_clean, indices)
     return tiles.everywhere.map(kernel, pixels, removed, dtype=pixels.dtype, planes=pixels.shape[0])
 
@@ -90,7 +91,7 @@ def _survey(tile: Tile, bodies: Array, *channels: Array) -> _Survey:
     # A skeleton depends on the whole body, however long, so no halo would be enough.
     runs, pieces, ids = find_pieces(bodies)
     found, (top, _, left, _) = extents(runs, pieces), tile.core
-    under = (pixels_by_piece(runs, pieces, found.area, labels[None])[0] for labels in channels)
+    under = (pixels_by_piece(runs, pieces, found.area, labels) for labels in channels)
     touched = [pd.unique(each[np.diff(each, prepend=0) != 0]) for each in under]
     cut, runs = found.at_edge(bodies.shape)[pieces], runs + np.array([top, left, left], "i4")
     seeds = rays.scattered_seeds(runs[~cut], pieces[~cut])
@@ -107,20 +108,20 @@ def _all_seeds(surveys: Sequence[_Survey]) -> Array:
     return np.concatenate([seeds, *(rays.scattered_seeds(runs[at], ids[at]) for at in batches)])
 
 
-def _mean(blurred: Array, scales: Sequence[Scale]) -> Array:
+def _mean(blurred: tuple[Array, ...], scales: Sequence[Scale]) -> Array:
     """Return the channels' mean in the camera's proportions, so a noisy dark one weighs little."""
     weights = np.array([scale.span for scale in scales], np.float32)
     return _weighted_mean(blurred, weights, weights.sum())
 
 
 @compiled_with(error_model="numpy")
-def _weighted_mean(planes: Array, weights: Array, total_weight: np.float32) -> Array:
-    mean, row = np.empty(planes.shape[1:], np.int32), np.empty(planes.shape[2], np.float32)
+def _weighted_mean(planes: tuple[Array, ...], weights: Array, total_weight: np.float32) -> Array:
+    mean, row = np.empty_like(planes[0]), np.empty(planes[0].shape[1], np.float32)
     for y in range(len(mean)):
         row[:] = 0
-        for plane in range(len(planes)):
+        for index, plane in enumerate(planes):
             for x in range(len(row)):
-                row[x] += np.float32(planes[plane, y, x]) * weights[plane]
+                row[x] += np.float32(plane[y, x]) * weights[index]
         for x in range(len(row)):
             mean[y, x] = row[x] / total_weight
     return mean
@@ -128,6 +129,6 @@ def _weighted_mean(planes: Array, weights: Array, total_weight: np.float32) -> A
 
 def _clean(indices: Sequence[int], pixels: Array, removed: Array) -> Array:
     clean = pixels.copy()
-    for index, mask in zip(indices, removed, strict=False):
-        np.copyto(clean[index], pixels.dtype.type(0), where=mask.view(bool))
+    for bit, index in enumerate(indices):
+        np.copyto(clean[index], pixels.dtype.type(0), where=removed & 1 << bit != 0)
     return clean

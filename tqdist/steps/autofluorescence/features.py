@@ -12,9 +12,10 @@ from scipy.linalg import helmert
 from tqdist.errors import InputError
 from tqdist.raster import Array, Raster
 from tqdist.steps.autofluorescence.candidates import Channel, majority
-from tqdist.steps.autofluorescence.levels import blur_each, blur_reach_px
-from tqdist.tiles import Tiles
-from tqdist.tiles.measuring import measure
+from tqdist.steps.autofluorescence.levels import Scale, blur, blur_reach_px
+from tqdist.tiles import Tile, Tiles
+from tqdist.tiles.graph import WithoutHalo
+from tqdist.tiles.measuring import Parts, TileObjects, tabulate
 from tqdist.tiles.moments import Statistic
 
 STATISTICS: tuple[Statistic, ...] = ("mean", "sd", "kurtosis", "correlation")
@@ -68,13 +69,11 @@ def measure_candidates(
     channels where the object is brightest. Its dark channels would only compare the stroma.
     """
     names = [channel.name for channel in channels]
-    table = measure(tiles, candidates, pixels, names=names, statistics=STATISTICS)
-    kernel = partial(
-        blur_each, scales=[each.scale for each in channels], sigma_px=SMOOTHING_SIGMA_PX
-    )
+    kernel = partial(_measure_tile, [channel.scale for channel in channels])
     halo_px = blur_reach_px(SMOOTHING_SIGMA_PX)
-    smooth = tiles.map(kernel, pixels, dtype=np.int32, halo_px=halo_px, planes=len(names))
-    smoothed = measure(tiles, candidates, smooth, names=names, statistics=("correlation",))
+    found = list(tiles.gather(kernel, WithoutHalo(candidates), pixels, halo_px=halo_px))
+    table = tabulate((raw for raw, _ in found), names, STATISTICS)
+    smoothed = tabulate((smooth for _, smooth in found), names, ["correlation"])
     pairs = [f"correlation_{one}_{other}" for one, other in combinations(names, 2)]
     shining = _brightest(_log_sd(table))
     first, second = np.triu_indices(len(names), 1)
@@ -93,6 +92,14 @@ def refuse_copies(table: pd.DataFrame, names: Sequence[str], image_name: str) ->
                 f"In {image_name}, {other} is a copy of {one}, so autofluorescence cannot be told "
                 "from signal. Set `channels` to ones that were imaged separately."
             )
+
+
+def _measure_tile(
+    scales: Sequence[Scale], tile: Tile, candidates: Array, pixels: Array
+) -> tuple[Parts, Parts]:
+    objects = TileObjects(tile, candidates)
+    smooth = map(partial(blur, sigma_px=SMOOTHING_SIGMA_PX), pixels, scales)
+    return objects.parts(pixels, STATISTICS), objects.parts(smooth, ["correlation"])
 
 
 def _brightest(log_sd: Array) -> Array:

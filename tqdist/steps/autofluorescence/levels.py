@@ -1,6 +1,5 @@
 """A channel blurred into whole numbers of fine grey levels, the same wherever it was cut."""
 
-from collections.abc import Sequence
 from math import ceil
 from typing import Any, NamedTuple
 
@@ -28,18 +27,12 @@ def blur_reach_px(sigma_px: float) -> int:
 
 def blur(plane: Array, scale: Scale, sigma_px: float) -> Array:
     """Return the blurred plane in int32 grey levels. Edges are replicated, and NaN is dark."""
-    return np.asarray(blur_each(plane[None], [scale], sigma_px)[0])
-
-
-def blur_each(planes: Array, scales: Sequence[Scale], sigma_px: float) -> Array:
-    """Return the `blur` of each of some (channel, y, x) planes."""
     reach_px = blur_reach_px(sigma_px)
     weights = np.exp(-0.5 * (np.arange(-reach_px, reach_px + 1) / sigma_px) ** 2)
     weights = np.pad(weights / weights.sum(), (0, -len(weights) % _TAPS_AT_ONCE)).astype("f4")
-    counts = planes if planes.dtype.char in "BHf" else planes.astype(np.result_type(planes, "f4"))
-    blurred = np.empty(planes.shape, np.int32)
-    for plane, (low, span), out in zip(counts, scales, blurred, strict=True):
-        _blur(frozen(plane), float(low), LEVELS_PER_SPAN / span, weights, reach_px, out)
+    counts = plane if plane.dtype.char in "BHf" else plane.astype(np.result_type(plane, "f4"))
+    blurred, gain = np.empty(plane.shape, np.int32), LEVELS_PER_SPAN / scale.span
+    _blur(frozen(counts), float(scale.low), gain, weights, reach_px, blurred)
     return blurred
 
 

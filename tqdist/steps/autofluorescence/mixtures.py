@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from math import isqrt
 
 import numpy as np
-from scipy.cluster.hierarchy import fcluster, ward
+from scipy.cluster.hierarchy import fcluster
 
 from tqdist.raster import Array
+from tqdist.steps.autofluorescence.ward import ward
 
 # Every component is given a few imaginary members of this spread, or a small one would collapse
 # onto its own. scikit-learn's `reg_covar` would widen the large and truly narrow ones just as much.

@@ -2,6 +2,7 @@
 
 from functools import cache
 from math import acos, ceil, tau
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -51,20 +52,24 @@ def scattered_seeds(runs: Array, ids: Array) -> Array:
     return np.concatenate(found)
 
 
-def with_glow(terrain: Array, own: Array, other: Array, glow_px: int) -> Array:
-    """Return the bodies of one channel's terrain, with up to `glow_px` of glow along each ray.
+def bits_for(channel_count: int) -> np.dtype[Any]:
+    """Return the smallest type that has a bit for each channel."""
+    return np.min_scalar_type(2**channel_count - 1)
 
-    A ray stops where either of the blurred planes rises.
+
+def mark_glow(
+    marks: Array, terrain: Array, blurred: tuple[Array, ...], shared: Array, glow_px: int
+) -> None:
+    """Set each blurred plane's bit on the bodies, and on up to `glow_px` of glow along each ray.
+
+    A ray stops for one plane where that rises, and for them all where `shared` does.
     """
-    marked: Array = terrain >= BODY
+    marks |= (terrain >= BODY) * marks.dtype.type(2 ** len(blurred) - 1)
     if glow_px:
         offsets, ends = _fan(glow_px)
         fan = offsets, offsets @ np.array([terrain.shape[1], 1]), ends
-        blurred = frozen(own).ravel(), frozen(other).ravel()
-        _cast(
-            marked, frozen(terrain).ravel(), blurred, np.flatnonzero(terrain == SEED), fan, glow_px
-        )
-    return marked
+        planes = tuple(frozen(each).ravel() for each in (shared, *blurred))
+        _cast(marks, frozen(terrain).ravel(), planes, np.flatnonzero(terrain == SEED), fan, glow_px)
 
 
 @cache
@@ -113,24 +118,28 @@ def _spread(on: Array, steps: Array, around: Array, queue: list[np.intp]) -> Non
 def _cast(
     marked: Array,
     terrain: Array,
-    blurred: tuple[Array, Array],
+    planes: tuple[Array, ...],
     starts: Array,
     fan: tuple[Array, Array, Array],
     glow_px: int,
 ) -> None:
-    (own, other), (offsets, flat_offsets, ends), marks = blurred, fan, marked.ravel()
+    (offsets, flat_offsets, ends), marks = fan, marked.ravel()
+    shared, blurred = planes[0], planes[1:]
     for start in starts:
         stops = _stops(start, marked.shape, offsets, ends, FAN_RADIUS_PX + glow_px)
         for ray in range(len(ends)):
-            last, counted, touched = unsigned(start), 0, False
+            last, counted, touched, going = unsigned(start), 0, False, 2 ** len(blurred) - 1
             for step in range(ends[ray - 1] if ray else 0, stops[ray]):
                 here = unsigned(start + flat_offsets[unsigned(step)])
                 if terrain[here] < BODY:
                     touched |= terrain[here] == REAL
-                    rises = (own[here] > own[last]) | (other[here] > other[last])
-                    if (counted >= FORCED_PX) & (touched | rises) | (counted == glow_px):
+                    if counted >= FORCED_PX:
+                        going *= not (touched | (shared[here] > shared[last]))
+                        for bit in range(len(blurred)):
+                            going &= ~((blurred[bit][here] > blurred[bit][last]) << bit)
+                    if (going == 0) | (counted == glow_px):
                         break
-                    marks[here] = True
+                    marks[here] |= going
                     counted += 1
                 last = here
 

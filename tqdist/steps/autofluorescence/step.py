@@ -117,7 +117,7 @@ class Autofluorescence(Step):
         bodies = select(tiles, candidates, verdicts.autofluorescent)
         dilation = Dilation(self.sigma_px, self.glow_px, self.method != "paper")
         areas = dilation.removed(tiles, bodies, channels, pixels)
-        removed = tiles.map(partial(np.max, axis=0), areas, dtype=np.uint8)
+        removed = tiles.map(partial(np.not_equal, 0), areas, dtype=np.uint8)
         return Result(
             totals=[_totals(tiles, table, removed, image.info.pixel_area_um2)],
             objects=table,
