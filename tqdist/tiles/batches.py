@@ -8,8 +8,10 @@ from tqdist.tiles.graph import Mapped, Pass
 from tqdist.tiles.pyramid import Shrunk
 
 MOST_TILES_PER_GRAPH = 1024
-HALO_TILES_PER_THREAD, HALO_PIXELS_PER_THREAD = 24, 8 * 2048**2
-"""A tile waits in memory until its neighbours are read, so graphs with halos are kept small."""
+HALO_TILES_PER_THREAD = 64
+"""Halos take a dozen tasks for each tile, so their graphs have fewer tiles."""
+HALO_ROW_PX = 8192
+"""A row of tiles waits in memory for the next, so graphs with halos are narrow."""
 MOST_TILES_PER_PARCEL = 16
 MOST_PARCELS_PER_GRAPH = 256
 
@@ -18,6 +20,11 @@ def is_one_tile(work: Pass) -> bool:
     """Return whether a pass is so small that building a graph would cost more than running it."""
     longest_px = max(max(raster.shape[-2:]) for raster, _ in _reached(work))
     return all(longest_px <= each.chunk_px for each in _passes(work))
+
+
+def has_halo(work: Pass) -> bool:
+    """Return whether a pass, or any that it reads, shares halos between its tiles."""
+    return any(each.halo_px for each in _passes(work))
 
 
 def batches(work: Pass, threads: int) -> Iterator[Window]:
@@ -40,20 +47,17 @@ def parcels(work: Pass, threads: int) -> list[list[Window]] | None:
 
 
 def _windows(work: Pass, most_tiles: int, threads: int) -> Iterator[Window]:
-    reached, passes = list(_reached(work)), _passes(work)
-    finest_px = min(each.chunk_px for each in passes)
-    shrinkage = max(factor for _, factor in reached)
-    pixels = most_tiles * finest_px**2
-    has_halo = any(each.halo_px for each in passes)
-    if has_halo:
-        each = min(HALO_TILES_PER_THREAD * finest_px**2, HALO_PIXELS_PER_THREAD)
-        pixels = min(pixels, threads * each)
-    tiles = max(1, pixels // (work.chunk_px * shrinkage) ** 2)
-
+    reached, finest_px = list(_reached(work)), min(each.chunk_px for each in _passes(work))
+    side_px = work.chunk_px * max(factor for _, factor in reached)
+    if has_halo(work):
+        most_tiles = min(most_tiles, threads * HALO_TILES_PER_THREAD)
+    tiles = wanted = max(1, most_tiles * finest_px**2 // side_px**2)
     # A strip is decoded whole, so a batch is never narrower than one.
-    strip_px = max(raster.grain[1] / factor for raster, factor in reached)
-    wanted = max(isqrt(tiles) if has_halo else tiles, ceil(strip_px / work.chunk_px))
-    columns = min(wanted, ceil(work.bounds.x1 / work.chunk_px))
+    least = ceil(max(raster.grain[1] / factor for raster, factor in reached) / work.chunk_px)
+    if has_halo(work):
+        wanted = max(1, min(isqrt(tiles), max(HALO_ROW_PX, threads * finest_px) // side_px))
+        tiles = tiles if least <= wanted else wanted**2
+    columns = min(max(wanted, least), ceil(work.bounds.x1 / work.chunk_px))
     return work.bounds.split(max(1, tiles // columns) * work.chunk_px, columns * work.chunk_px)
 
 

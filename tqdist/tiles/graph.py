@@ -15,6 +15,7 @@ from dask.highlevelgraph import HighLevelGraph
 from tqdist.raster import Array, Enlarged, Raster, Window
 from tqdist.tiles.cuts import grid, lengths, round_up, snapped, tile_edges
 from tqdist.tiles.pyramid import Shrunk, shrink
+from tqdist.tiles.scheduling import compute_here
 from tqdist.tiles.tile import Tile
 
 
@@ -54,7 +55,9 @@ class Pass:
         if (tile := self.tile(core, padded)) is None:
             return None
         pairs = zip(self.inputs, self.direct, strict=True)
-        return _Placed(tile, [each.reader(_part(each, tile)) if own else None for each, own in pairs])
+        return _Placed(
+            tile, [each.reader(_part(each, tile)) if own else None for each, own in pairs]
+        )
 
     def values(self, window: Window) -> da.Array:
         """Return a lazy object array of the kernel's value for each tile; None without tissue."""
@@ -199,10 +202,13 @@ def as_dask(raster: Raster, window: Window, chunk_px: int) -> da.Array:
     return _assemble(blocks, ((planes,), lengths(ys), lengths(xs)), raster.dtype)
 
 
-def as_one_task(array: da.Array) -> Delayed:
+def as_one_task(array: da.Array, *, by_rows: bool) -> Delayed:
     """Return a single task that computes an array's whole graph, on the worker that gets it."""
-    name = f"parcel-{uuid4().hex}"
-    return Delayed(name, {name: (_read, _Opaque(partial(array.compute, scheduler="synchronous")))})
+    name, work = (
+        f"parcel-{uuid4().hex}",
+        partial(compute_here, array, "synchronous", by_rows=by_rows),
+    )
+    return Delayed(name, {name: (_read, _Opaque(work))})
 
 
 def _shrunk_as_dask(raster: Shrunk, window: Window, chunk_px: int) -> da.Array:

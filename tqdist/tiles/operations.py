@@ -14,9 +14,10 @@ from numpy.typing import DTypeLike
 from tqdist.location import Location
 from tqdist.raster import Array, Enlarged, InMemory, Raster, Window
 from tqdist.store.arrays import SCRATCH_ZSTD_LEVEL, SHARD_PX, StoredArray, StoredPlanes
-from tqdist.tiles.batches import batches, is_one_tile, parcels
+from tqdist.tiles.batches import batches, has_halo, is_one_tile, parcels
 from tqdist.tiles.graph import Mapped, Pass, as_one_task
 from tqdist.tiles.pyramid import Shrunk
+from tqdist.tiles.scheduling import compute_here
 from tqdist.tiles.tile import Tile
 
 if TYPE_CHECKING:
@@ -95,20 +96,19 @@ class Tiles:
         return (value for value in values if value is not None)
 
     def _computed(self, work: Pass) -> Iterator[Any]:
-        report = self.progress or (lambda _: None)
+        report, by_rows = self.progress or (lambda _: None), has_halo(work)
         if self.distributed and (groups := parcels(work, self.threads)):
             for done, group in enumerate(groups, 1):
-                tasks = [as_one_task(work.values(window)) for window in group]
+                tasks = [as_one_task(work.values(window), by_rows=by_rows) for window in group]
                 for values in compute(*tasks, scheduler=self.scheduler):
                     yield from values.flat
                 report(done / len(groups))
             return
         windows = list(batches(work, self.threads))
         for done, window in enumerate(windows):
-            # Local schedulers call this after each task. A cluster's batches must do.
-            after_task = partial(_report_task, report, done, len(windows))
-            hooks = [(None, None, None, after_task, None)]
-            yield from work.values(window).compute(scheduler=self.scheduler, callbacks=hooks).flat
+            within = partial(_report_batch, report, done, len(windows))
+            values = work.values(window)
+            yield from compute_here(values, self.scheduler, by_rows=by_rows, report=within).flat
             report((done + 1) / len(windows))
 
     def rows(
@@ -200,9 +200,8 @@ class Tiles:
         return Pass(kernel, inputs, halo_px, self.chunk_px, self.mask)
 
 
-def _report_task(report: Callable[[float], None], done: int, total: int, *hooked: Any) -> None:
-    _key, _result, graph, state, _worker = hooked
-    report((done + len(state["finished"]) / len(graph)) / total)
+def _report_batch(report: Callable[[float], None], done: int, total: int, share: float) -> None:
+    report((done + share) / total)
 
 
 def _without_tile(kernel: Callable[..., Array], tile: Tile, *arrays: Array) -> Array:

@@ -74,17 +74,18 @@ def classify(features: Features) -> Verdicts:
     points, traits = (each[eligible] for each in _coordinates(features))
     rows, weights = sample(points, traits[:, 1])
     fits = _fit_all(points[rows], weights, traits[rows])
-    members = [fit.memberships(points[rows]) for fit in fits]
+    terms = mixtures.terms_of(points[rows])
+    members = [fit.memberships(terms) for fit in fits]
     kinds = [_describe(each * weights, traits[rows]) for each in members]
     likeness = _sure_likeness(members, kinds, weights, _of_one_colour(traits[rows], weights))
 
     cluster, score = np.zeros(len(eligible), int), np.zeros(len(eligible))
     if likeness is not None:
-        for fit, kind in zip(fits, kinds, strict=True):
-            score[eligible] += fit.share(points, kind.resembling(likeness)) / len(fits)
+        score[eligible] = _votes(fits, [kind.resembling(likeness) for kind in kinds], points)
     score[like_cells(features, score > LEAST_SCORE)] = 0
-    best, curve = _compare(fits, points[rows], weights)
-    cluster[eligible] = by_correlation(best.likeliest(points), z)
+    best, curve = _compare(fits, terms, points[rows, 0], weights)
+    likeliest = np.concatenate([best.likeliest(each) for each in mixtures.terms_in_blocks(points)])
+    cluster[eligible] = by_correlation(likeliest, z)
     fitted = {"k": int(curve["k"][curve["chosen"]].item()), "sure_likeness": likeness}
     return Verdicts(cluster, score.round(6), score > LEAST_SCORE, curve, fitted)
 
@@ -108,20 +109,31 @@ def _fit_all(points: Array, weights: Array, traits: Array) -> list[Mixture]:
     """Return a mixture for each start and, within it, each count of kinds."""
     # In a sample, likely objects start apart, or a few dozen would be lost among all the cells.
     likely = (traits[:, 0] > FAIR_Z) & (traits[:, 1] > LIKELY_LIKENESS) & (weights.max() > 1)
-    fits = []
+    fits, terms = [], mixtures.terms_of(points)
     for emphasis in COLOUR_EMPHASES:
         guide = np.column_stack([points, LIKELY_EMPHASIS * likely])
         guide[:, 1 : traits.shape[1] - 2] *= emphasis
-        fits += mixtures.fit(points, weights, KIND_COUNTS, guide)
+        fits += mixtures.fit(terms, weights, KIND_COUNTS, guide)
     return fits
 
 
-def _compare(fits: list[Mixture], points: Array, weights: Array) -> tuple[Mixture, pd.DataFrame]:
+def _votes(fits: list[Mixture], flags: list[Array], points: Array) -> Array:
+    """Return the mean probability that each point belongs to a flagged kind."""
+    shares = (
+        sum(own @ fit.memberships(terms) / len(fits) for fit, own in zip(fits, flags, strict=True))
+        for terms in mixtures.terms_in_blocks(points)
+    )
+    return np.concatenate(list(shares))
+
+
+def _compare(
+    fits: list[Mixture], terms: Array, z: Array, weights: Array
+) -> tuple[Mixture, pd.DataFrame]:
     """Return the mixture that fits best, and the curve of each count's best start."""
-    bics = np.reshape([fit.bic(points, weights) for fit in fits], (-1, len(KIND_COUNTS))).round(6)
+    bics = np.reshape([fit.bic(terms, weights) for fit in fits], (-1, len(KIND_COUNTS))).round(6)
     bests = [fits[start * len(KIND_COUNTS) + at] for at, start in enumerate(bics.argmin(axis=0))]
-    z, lowest = points[:, 0], bics.min(axis=0)
-    statistics = [t_statistic(by_correlation(fit.likeliest(points), z), z) for fit in bests]
+    lowest = bics.min(axis=0)
+    statistics = [t_statistic(by_correlation(fit.likeliest(terms), z), z) for fit in bests]
     chosen = np.arange(len(bests)) == lowest.argmin()
     curve = k_curve(k=KIND_COUNTS, t_statistic=statistics, bic=lowest, chosen=chosen)
     return bests[lowest.argmin()], curve

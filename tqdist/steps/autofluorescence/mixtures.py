@@ -1,6 +1,6 @@
 """Gaussian mixtures that need no seed: each starts from a cut of Ward's tree."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from math import isqrt
 
@@ -22,7 +22,7 @@ ROWS_AT_ONCE = 2**12
 
 @dataclass(frozen=True)
 class Mixture:
-    """Components with full covariances. `terms` are the `_terms` of some points."""
+    """Components with full covariances. `terms` are the `terms_of` some points."""
 
     sizes: Array
     means: Array
@@ -48,34 +48,28 @@ class Mixture:
         form[:, 0, 0] += np.log(self.sizes / self.sizes.sum()) - np.linalg.slogdet(roots).logabsdet
         return np.asarray(form.reshape(len(form), -1) @ terms)
 
-    def memberships(self, points: Array) -> Array:
+    def memberships(self, terms: Array) -> Array:
         """Return the probability that each (component, point) belong together."""
-        return _normalised(self.log_densities(_terms(points)))[0]
+        return _normalised(self.log_densities(terms))[0]
 
-    def likeliest(self, points: Array) -> Array:
+    def likeliest(self, terms: Array) -> Array:
         """Return each point's likeliest component."""
-        densities = (self.log_densities(_terms(some)) for some in _blocks(points))
-        return np.concatenate([each.argmax(axis=0) for each in densities])
+        return np.asarray(self.log_densities(terms).argmax(axis=0))
 
-    def share(self, points: Array, flags: Array) -> Array:
-        """Return the probability that each point belongs to a flagged component."""
-        return np.concatenate([flags @ self.memberships(some) for some in _blocks(points)])
-
-    def bic(self, points: Array, weights: Array) -> float:
+    def bic(self, terms: Array, weights: Array) -> float:
         """Return the Bayesian information criterion, up to a constant. Lower is better."""
         count, dimensions = self.means.shape
         parameters = count * (dimensions + 1) * (dimensions + 2) / 2
-        likelihood = _normalised(self.log_densities(_terms(points)))[1] @ weights
+        likelihood = _normalised(self.log_densities(terms))[1] @ weights
         return float(parameters * np.log(weights.sum()) - 2 * likelihood)
 
 
-def fit(points: Array, weights: Array, counts: Iterable[int], guide: Array) -> list[Mixture]:
+def fit(terms: Array, weights: Array, counts: Iterable[int], guide: Array) -> list[Mixture]:
     """Return a mixture for each count of components, by expectation-maximisation.
 
     `guide` holds the coordinates that the starting tree is built on, one row for each point.
     """
-    terms = _terms(points)
-    if len(points) == 1:
+    if len(weights) == 1:
         return [Mixture.of(terms, weights[None]) for _ in counts]
     tree = ward(guide)
     return [_refine(terms, weights, fcluster(tree, count, "maxclust")) for count in counts]
@@ -92,7 +86,7 @@ def _refine(terms: Array, weights: Array, start: Array) -> Mixture:
     return mixture
 
 
-def _terms(points: Array) -> Array:
+def terms_of(points: Array) -> Array:
     """Return, as (term, point), the product of every two of 1 and a point's coordinates.
 
     Moments and log densities are linear in these, so each is a single matrix product.
@@ -101,13 +95,14 @@ def _terms(points: Array) -> Array:
     return np.asarray(factors[:, None] * factors).reshape(-1, len(points))
 
 
+def terms_in_blocks(points: Array) -> Iterator[Array]:
+    """Yield the terms of a few points at a time, since they are far larger than the points."""
+    return map(terms_of, np.split(points, range(ROWS_AT_ONCE, len(points), ROWS_AT_ONCE)))
+
+
 def _normalised(log_densities: Array) -> tuple[Array, Array]:
     """Return each (component, point)'s share of its point, and each point's log density."""
     peaks = log_densities.max(axis=0)
     odds = np.exp((log_densities - peaks).clip(min=LEAST_LOG_ODDS))
     totals = odds.sum(axis=0)
     return odds / totals, peaks + np.log(totals)
-
-
-def _blocks(points: Array) -> list[Array]:
-    return np.split(points, range(ROWS_AT_ONCE, len(points), ROWS_AT_ONCE))

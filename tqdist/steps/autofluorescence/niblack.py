@@ -1,11 +1,12 @@
 """Each channel's foreground: a Gaussian blur, then Niblack's threshold over a disc.
 
 The disc's sums are exact integers. With floats, a flat region would be split by rounding errors
-that differ from tile to tile.
+that differ from tile to tile. The spread within the disc lies between that of the square inside it
+and that of the square around it. Those are cheap, and decide all but about 3% of the pixels.
 """
 
 from math import isqrt
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,9 @@ from tqdist.steps.autofluorescence.levels import Scale, blur, blur_reach_px
 NIBLACK_WEIGHT = 0.2
 _STRIP_PX = 1100  # So that a strip's tables stay in the CPU's cache.
 _ALONG, _DOWN = 0, 1
+_INNER, _OUTER, _DISC = 0, 1, 2
+_BELOW, _ABOVE, _UNSURE = 0, 1, 2
+_ROUNDING = 1e-12
 
 
 class _Disc(NamedTuple):
@@ -44,13 +48,13 @@ def foreground_reach_px(sigma_px: float, radius_px: int) -> int:
 def foreground(plane: Array, *, scale: Scale, sigma_px: float, radius_px: int) -> Array:
     """Return where the blurred plane exceeds its disc's mean by 0.2 standard deviations."""
     levels, disc = blur(plane, scale, sigma_px), _Disc.of(radius_px)
-    is_narrow = disc.area * int(max(levels.max(), -levels.min())) < 2**31  # Twice as fast to add.
-    above = np.empty(plane.shape, bool)
+    most = (2 * radius_px + 1) ** 2 * int(max(levels.max(), -levels.min()))
+    is_narrow, above = most < 2**31, np.empty(plane.shape, np.uint8)  # Twice as fast to add.
     for left in range(0, plane.shape[1], _STRIP_PX):
         shape = (2, 2 * radius_px + 2, min(_STRIP_PX, plane.shape[1] - left) + 2 * radius_px + 1)
         tables = np.zeros(shape, np.int32 if is_narrow else np.int64), np.zeros(shape, np.int64)
         _threshold(levels, left, disc, *tables, above)
-    return above
+    return above.view(bool)
 
 
 @compiled
@@ -63,21 +67,26 @@ def _threshold(
     still exact.
     """
     height, radius = len(levels), disc.radius
-    line = np.empty(table.shape[2] - 1, np.int32)
+    line, caps = np.empty(table.shape[2] - 1, np.int32), np.empty((len(disc.halves), 8), np.uint64)
     sums, sums_of_squares = _no_sums(table, radius), _no_sums(squares, radius)
     for y in range(-2 * radius, height):
         _copy_clamped(levels[min(max(y + radius, 0), height - 1)], left - radius, line)
         _extend(table, squares, line, y + radius)
-        _sum_discs(table, disc, y, sums)
-        _sum_discs(squares, disc, y, sums_of_squares)
+        for which, side in ((_INNER, disc.inner), (_OUTER, radius)):
+            _move_square(table, radius, side, y, sums[which])
+            _move_square(squares, radius, side, y, sums_of_squares[which])
         if y >= 0:
-            _decide(levels[y, left:], sums[1], sums_of_squares[1], disc.area, above[y, left:])
+            own, verdicts = levels[y, left:], above[y, left:]
+            _find_caps(table.shape, disc, y, caps)
+            _add_caps(table.ravel(), caps, sums[_INNER], sums[_DISC])
+            _decide_most(own, sums, sums_of_squares, disc, verdicts)
+            _decide_rest(own, sums, sums_of_squares, squares.ravel(), caps, disc.area, verdicts)
 
 
 @compiled
 def _no_sums(table: Array, radius: int) -> Array:
-    """Return rows for the sums over the square, and over the whole disc."""
-    return np.zeros((2, table.shape[2] - 2 * radius - 1), table.dtype)
+    """Return rows for the sums over the two squares, and over the disc."""
+    return np.zeros((3, table.shape[2] - 2 * radius - 1), table.dtype)
 
 
 @compiled
@@ -103,36 +112,94 @@ def _extend(table: Array, squares: Array, line: Array, y: int) -> None:
 
 
 @compiled
-def _sum_discs(table: Array, disc: _Disc, y: int, sums: Array) -> None:
-    """Move the square down to row `y`, and add the caps to it."""
-    (_, held, stride), values, square, whole = table.shape, table.ravel(), sums[0], sums[1]
-    first = y % held
-
-    def at(kind: int, down: int, across: int) -> np.uint64:
-        row = first + down
-        row += held if row < 0 else -held if row >= held else 0
-        return unsigned((kind * held + row) * stride + disc.radius + across)
-
-    side = disc.inner
-    a, b = at(_ALONG, side, side + 1), at(_ALONG, side, -side)
-    c, d = at(_ALONG, -side - 1, side + 1), at(_ALONG, -side - 1, -side)
-    for x in range(unsigned(len(whole))):
-        square[x] += values[a + x] - values[b + x] - values[c + x] + values[d + x]
-        whole[x] = square[x]
-    for line in range(len(disc.halves) if y >= 0 else 0):
-        far, half = side + 1 + line, disc.halves[line]
-        a, b = at(_ALONG, -far, half + 1), at(_ALONG, -far, -half)
-        c, d = at(_ALONG, far, half + 1), at(_ALONG, far, -half)
-        e, f = at(_DOWN, half, -far), at(_DOWN, -half - 1, -far)
-        g, h = at(_DOWN, half, far), at(_DOWN, -half - 1, far)
-        for x in range(unsigned(len(whole))):
-            rows = values[a + x] - values[b + x] + values[c + x] - values[d + x]
-            whole[x] += rows + values[e + x] - values[f + x] + values[g + x] - values[h + x]
+def _move_square(table: Array, radius: int, side: int, y: int, sums: Array) -> None:
+    """Move a square, whose half side is given, down to row `y`."""
+    new, old = (y + side) % table.shape[1], (y - side - 1) % table.shape[1]
+    left, right = unsigned(radius - side), unsigned(radius + side + 1)
+    for x in range(unsigned(len(sums))):
+        gained = table[_ALONG, new, right + x] - table[_ALONG, new, left + x]
+        sums[x] += gained - table[_ALONG, old, right + x] + table[_ALONG, old, left + x]
 
 
 @compiled
-def _decide(levels: Array, sums: Array, sums_of_squares: Array, area: int, above: Array) -> None:
-    for x in range(len(sums)):
-        excess = area * float(levels[x]) - float(sums[x])
-        spread = area * float(sums_of_squares[x]) - float(sums[x]) ** 2
-        above[x] = (excess > 0) & (excess**2 > NIBLACK_WEIGHT**2 * spread)
+def _find_caps(shape: tuple[int, ...], disc: _Disc, y: int, caps: Array) -> None:
+    """Note the flat places in a table where each cap's lines end and start, for a row's first x."""
+    (_, held, stride), first = shape, y % shape[1]
+
+    def at(kind: int, down: int, across: int) -> int:
+        row = first + down
+        row += held if row < 0 else -held if row >= held else 0
+        return (kind * held + row) * stride + disc.radius + across
+
+    for line, half in enumerate(disc.halves):
+        for place, far in ((0, -disc.inner - 1 - line), (4, disc.inner + 1 + line)):
+            caps[line, place] = at(_ALONG, far, half + 1)
+            caps[line, place + 1] = at(_ALONG, far, -half)
+            caps[line, place + 2] = at(_DOWN, half, far)
+            caps[line, place + 3] = at(_DOWN, -half - 1, far)
+
+
+@compiled
+def _add_caps(values: Array, caps: Array, square: Array, whole: Array) -> None:
+    for x in range(len(whole)):
+        whole[x] = square[x]
+    for line in range(len(caps)):
+        ends = _eight(caps, line)
+        for x in range(unsigned(len(whole))):
+            whole[x] += _four_lines(values, ends, x)
+
+
+@compiled
+def _decide_most(levels: Array, sums: Array, squares: Array, disc: _Disc, verdicts: Array) -> None:
+    share = 1 / disc.area
+    areas = (2.0 * disc.inner + 1) ** 2, (2.0 * disc.radius + 1) ** 2
+    for x in range(sums.shape[1]):
+        mean = sums[_DISC, x] * share
+        least = squares[_INNER, x] + mean * (areas[0] * mean - 2.0 * sums[_INNER, x])
+        most = squares[_OUTER, x] + mean * (areas[1] * mean - 2.0 * sums[_OUTER, x])
+        excess, slack = (
+            disc.area * float(levels[x]) - sums[_DISC, x],
+            _ROUNDING * squares[_OUTER, x],
+        )
+        is_sure = _exceeds(excess, disc.area * (most + slack))
+        may_be = _exceeds(excess, disc.area * (least - slack))
+        verdicts[x] = _ABOVE if is_sure else _UNSURE if may_be else _BELOW
+
+
+@compiled
+def _decide_rest(
+    levels: Array,
+    sums: Array,
+    squares: Array,
+    values: Array,
+    caps: Array,
+    area: int,
+    verdicts: Array,
+) -> None:
+    for x in range(unsigned(sums.shape[1])):
+        if verdicts[x] == _UNSURE:
+            total, total_squares = float(sums[_DISC, x]), squares[_INNER, x]
+            for line in range(len(caps)):
+                total_squares += _four_lines(values, _eight(caps, line), x)
+            spread = area * float(total_squares) - total**2
+            verdicts[x] = _exceeds(area * float(levels[x]) - total, spread)
+
+
+@compiled
+def _exceeds(excess: float, spread: float) -> bool:
+    """Niblack's rule, given the disc's area times the excess, and its square times the variance."""
+    return (excess > 0) & (excess**2 > NIBLACK_WEIGHT**2 * spread)
+
+
+@compiled
+def _eight(caps: Array, line: int) -> tuple[Any, ...]:
+    """Return a line's places as a tuple, which Numba keeps in registers."""
+    at = caps[line]
+    return at[0], at[1], at[2], at[3], at[4], at[5], at[6], at[7]
+
+
+@compiled
+def _four_lines(values: Array, ends: tuple[Any, ...], x: np.uint64) -> Any:
+    a, b, c, d, e, f, g, h = ends
+    first = values[a + x] - values[b + x] + values[c + x] - values[d + x]
+    return first + values[e + x] - values[f + x] + values[g + x] - values[h + x]

@@ -5,7 +5,9 @@ import numpy as np
 from tqdist.compiling import compiled_with
 from tqdist.raster import Array
 
-_compiled = compiled_with(error_model="numpy")  # A check for dividing by zero would rule out vectors.
+_compiled = compiled_with(
+    error_model="numpy"
+)  # A check for dividing by zero would rule out vectors.
 
 
 def ward(points: Array) -> Array:

@@ -1,0 +1,36 @@
+"""Has Dask's local schedulers take a graph's tiles row by row."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import dask.array as da
+
+from tqdist.raster import Array
+
+
+def compute_here(
+    array: da.Array, scheduler: Any, *, by_rows: bool, report: Callable[[float], None] | None = None
+) -> Array:
+    """Compute an array, and report the share that is done. A cluster ignores both options.
+
+    A tile waits in memory until its neighbours have been read. Taken `by_rows`, about one row
+    waits, whereas Dask starts in the middle and can leave nearly all of them waiting.
+    """
+    after_task = report and partial(_after_task, report)
+    hooks = [(None, _sort_by_rows if by_rows else None, None, after_task, None)]
+    computed: Array = array.compute(
+        scheduler=scheduler, callbacks=hooks, optimize_graph=not by_rows
+    )
+    return computed
+
+
+def _sort_by_rows(graph: Any, state: dict[str, Any]) -> None:
+    """Sort the first tasks, which are the reads. Each array may have rows of its own height."""
+    rows = {name: row + 1 for name, _, row, _ in sorted(state["ready"])}
+    state["ready"].sort(key=lambda key: ((key[2] + 1) / rows[key[0]], key[3]))
+
+
+def _after_task(report: Callable[[float], None], *hooked: Any) -> None:
+    _key, _result, _graph, state, _worker = hooked
+    report(len(state["finished"]) / len(state["dependencies"]))
