@@ -92,29 +92,34 @@ class Raster(ABC):
         """Return the pixels of a window that lies inside the raster. Do not write to them."""
 
     def reader(self, window: Window) -> Callable[[], Array]:
-        """Return what a worker is sent in order to read one window.
-
-        A raster that holds data overrides this to send only that window's share.
-        """
+        """Return what a worker is sent in order to read one window."""
         return partial(self.read, window)
 
 
-class InMemory(Raster):
+class Held(Raster):
+    """A raster that holds data, of which a worker is sent only its window's share."""
+
+    def read(self, window: Window) -> Array:
+        """Do here what a worker would."""
+        return self.reader(window)()
+
+    @abstractmethod
+    def reader(self, window: Window) -> Callable[[], Array]:
+        """Return what reads one window, without the rest of the raster."""
+
+
+class InMemory(Held):
     """An array that is already loaded."""
 
     def __init__(self, array: Array) -> None:
         self.array, self.shape, self.dtype = array, array.shape, array.dtype
 
-    def read(self, window: Window) -> Array:
-        """Return a view of the array."""
-        return self.array[..., *window.slices]
-
     def reader(self, window: Window) -> Callable[[], Array]:
         """Send the window's pixels alone."""
-        return partial(np.asarray, self.read(window))
+        return partial(np.asarray, self.array[..., *window.slices])
 
 
-class Enlarged(Raster):
+class Enlarged(Held):
     """A small (y, x) array seen at full resolution: each value fills a square of `factor` px."""
 
     def __init__(self, coarse: Array, factor: int, shape: tuple[int, ...]) -> None:
@@ -123,10 +128,6 @@ class Enlarged(Raster):
     def under(self, window: Window) -> Array:
         """Return the coarse values that a full-resolution window touches."""
         return self.coarse[window.coarsen(self.factor).slices]
-
-    def read(self, window: Window) -> Array:
-        """Return the window at full resolution."""
-        return self.reader(window)()
 
     def reader(self, window: Window) -> Callable[[], Array]:
         """Send only the coarse values under the window."""

@@ -12,7 +12,7 @@ from tqdist.location import Location
 from tqdist.raster import Enlarged, InMemory, Raster, Window
 from tqdist.store.arrays import StoredArray
 from tqdist.tiles import Tile, Tiles, batches
-from tqdist.tiles.graph import Pass
+from tqdist.tiles.graph import Pass, WithoutHalo
 from tqdist.tiles.pyramid import Shrunk, shrunk
 from tqdist.tiles.trimming import NearTissue
 
@@ -99,6 +99,23 @@ def test_a_kernel_runs_once_per_tile_across_graphs(monkeypatch):
     )
     tiles.load(counted)
     assert len(calls) == 16
+
+
+@pytest.mark.parametrize("distributed", [False, True])
+def test_little_more_than_a_row_of_tiles_waits_for_halos(distributed):
+    source, waiting = Watched(noise((80, 40))), []
+    tiles = Tiles(10, distributed=distributed)
+    list(tiles.gather(lambda *_: waiting.append(len(source.windows)), source, halo_px=2))
+    # A parcel also reads the edge of the next.
+    assert max(reads - done for done, reads in enumerate(waiting[:16])) <= 6 + 4 * distributed
+
+
+def test_an_input_may_come_without_its_halo():
+    def kernel(tile, own, padded):
+        return np.array_equal(own, tile.crop(padded)) and padded.size > own.size
+
+    plane = InMemory(noise((30, 31)))
+    assert list(Tiles(10).gather(kernel, WithoutHalo(plane), plane, halo_px=3)) == [True] * 9
 
 
 @pytest.mark.parametrize("grain", [(3, 90), (24, 24), (70, 90)])
@@ -192,7 +209,7 @@ def test_a_kernel_sees_the_true_glass_of_its_tile(chunk_px):
 
 
 @pytest.mark.parametrize(("first_level", "widest_px"), [(0, 4 * 2048), (3, 8 * 2048)])
-def test_no_graph_of_a_pyramid_spans_more_than_it_must(
+def test_no_graph_of_a_pyramid_is_wider_than_it_must_be(
     tmp_path, monkeypatch, first_level, widest_px
 ):
     tiles, spans = Tiles(), []
@@ -205,7 +222,7 @@ def test_no_graph_of_a_pyramid_spans_more_than_it_must(
     ]
 
     def stop_at_the_first(work, window):
-        spans.append(max(window.shape) * 2**16 // work.bounds.x1)
+        spans.append(window.shape[1] * 2**16 // work.bounds.x1)
         raise InterruptedError("seen")
 
     monkeypatch.setattr(Pass, "values", stop_at_the_first)

@@ -9,7 +9,7 @@ import numpy as np
 
 from tqdist.errors import InputError
 from tqdist.image import Image, ImageInfo, Shape, Source
-from tqdist.raster import Array, Raster, Window, union_of
+from tqdist.raster import Array, Held, Raster, Window, union_of
 from tqdist.scans.blending import white
 from tqdist.scans.placing import Claim, Point, place
 from tqdist.scans.scan import ScanFile
@@ -126,14 +126,11 @@ class Stitched(Source):
         return _Planes(self, t, z, channels)
 
 
-class _Planes(Raster):
+class _Planes(Held):
     def __init__(self, source: Stitched, t: int, z: int, channels: int | Sequence[int]) -> None:
         self.source, self.which = source, (t, z, channels)
         whole = Source.planes(source, *self.which)
         self.shape, self.dtype, self.grain = whole.shape, whole.dtype, whole.grain
-
-    def read(self, window: Window) -> Array:
-        return self.reader(window)()
 
     def reader(self, window: Window) -> Callable[[], Array]:
         return partial(Source.planes(self.source.near(window), *self.which).read, window)

@@ -12,7 +12,7 @@ import numpy as np
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 
-from tqdist.raster import Array, Enlarged, Raster, Window
+from tqdist.raster import Array, Enlarged, Held, Raster, Window
 from tqdist.tiles.cuts import grid, lengths, round_up, snapped, tile_edges
 from tqdist.tiles.pyramid import Shrunk, shrink
 from tqdist.tiles.scheduling import compute_here
@@ -167,15 +167,11 @@ class Mapped(Raster):
         return partial(np.zeros, (*self.shape[:-2], *window.shape), self.dtype)
 
 
-class WithoutHalo(Raster):
+class WithoutHalo(Held):
     """A kept raster, of which a kernel is given the tile's core alone."""
 
     def __init__(self, raster: Raster) -> None:
         self.raster, self.shape, self.dtype = raster, raster.shape, raster.dtype
-
-    def read(self, window: Window) -> Array:
-        """Read the raster itself."""
-        return self.raster.read(window)
 
     def reader(self, window: Window) -> Callable[[], Array]:
         """Send what the raster itself would."""

@@ -85,7 +85,8 @@ def tabulate(
     """Merge every tile's parts into the table that `measure` describes."""
     found = sorted(parts, key=lambda each: each.core)
     if not found:  # No tissue: an empty tile still gives the columns.
-        nothing = TileObjects(Tile(*[Window(0, 1, 0, 1)] * 2), np.zeros((1, 1), int))
+        corner = Window(0, 1, 0, 1)
+        nothing = TileObjects(Tile(corner, corner), np.zeros((1, 1), int))
         found = [nothing.parts(np.zeros((len(names), 1, 1)), statistics)]
     objects = Groups(np.concatenate([each.ids for each in found]))
     geometry = _concatenated([each.geometry for each in found])

@@ -5,20 +5,16 @@ from functools import partial
 
 import numpy as np
 
-from tqdist.raster import Array, Raster, Window
+from tqdist.raster import Array, Held, Window
 
 
-class Points(Raster):
+class Points(Held):
     """How many of some (point, 2) positions, given as y and x, are nearest to each pixel."""
 
     def __init__(self, positions: Array, shape: tuple[int, ...]) -> None:
         pixels = np.floor(positions + 0.5).astype(int)
         self.ys, self.xs = pixels[np.argsort(pixels[:, 0])].T.copy()
         self.shape, self.dtype = shape, np.dtype(np.uint8)
-
-    def read(self, window: Window) -> Array:
-        """Return the count on each pixel."""
-        return self.reader(window)()
 
     def reader(self, window: Window) -> Callable[[], Array]:
         """Send only the points under the window."""

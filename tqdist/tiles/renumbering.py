@@ -9,7 +9,7 @@ import pandas as pd
 
 from tqdist.compiling import frozen
 from tqdist.location import Location
-from tqdist.raster import Array, Raster, Window
+from tqdist.raster import Array, Held, Raster, Window
 from tqdist.store.shards import sealed, unsealed
 from tqdist.tiles.operations import Tiles
 from tqdist.tiles.runs import extents, find_pieces, paint
@@ -27,7 +27,7 @@ class Pieces(NamedTuple):
     """One for each piece."""
 
 
-class Renumbered(Raster):
+class Renumbered(Held):
     """A (y, x) raster that is painted from runs when it is read. Elsewhere it is 0."""
 
     is_kept = True
@@ -37,10 +37,6 @@ class Renumbered(Raster):
     ) -> None:
         self.tiles = {core: pieces for core, pieces in tiles.items() if pieces.values.any()}
         self.shape, self.dtype, self.grain = shape, np.dtype(dtype), (chunk_px, chunk_px)
-
-    def read(self, window: Window) -> Array:
-        """Return any window, whatever tiles it crosses."""
-        return self.reader(window)()
 
     def reader(self, window: Window) -> Callable[[], Array]:
         """Send only the pieces of the tiles under the window."""

@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from tqdist.raster import Array, Enlarged, Raster, Window
+from tqdist.raster import Array, Enlarged, Held, Raster, Window
 
 
-class NearTissue(Raster):
+class NearTissue(Held):
     """A raster whose pixels may read as 0 where they are further than `reach_px` from a mask.
 
     It suits only a kernel that those zeros cannot harm. A logarithm of them is infinite, and a
@@ -18,10 +18,6 @@ class NearTissue(Raster):
     def __init__(self, raster: Raster, mask: Enlarged, reach_px: int) -> None:
         self.raster, self.mask, self.reach_px = raster, mask, reach_px
         self.shape, self.dtype, self.grain = raster.shape, raster.dtype, raster.grain
-
-    def read(self, window: Window) -> Array:
-        """Return a window, having decoded only the box round its tissue."""
-        return self.reader(window)()
 
     def reader(self, window: Window) -> Callable[[], Array]:
         """Send a reader of that box alone."""

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage as ndi
+from scipy.cluster import hierarchy
 from skimage import draw
 
 from tests.steps.autofluorescence import reference
@@ -8,8 +10,10 @@ from tqdist.raster import InMemory
 from tqdist.steps.autofluorescence import rays
 from tqdist.steps.autofluorescence.candidates import Channel
 from tqdist.steps.autofluorescence.cleaning import Dilation
+from tqdist.steps.autofluorescence.features import measure_candidates
 from tqdist.steps.autofluorescence.levels import Scale, blur
 from tqdist.steps.autofluorescence.niblack import foreground, foreground_reach_px
+from tqdist.steps.autofluorescence.ward import ward
 from tqdist.tiles import Tiles
 from tqdist.tiles.runs import find_pieces
 
@@ -41,6 +45,19 @@ def test_the_threshold_holds_across_strips_and_beside_very_bright_pixels():
     plane[20:60, 1080:] += 1_000_000  # The disc's sum no longer fits 32 bits.
     found = foreground(plane, scale=SCALE, sigma_px=1, radius_px=15)
     assert (found != reference.niblack(plane, 1, 15)).sum() <= 10
+
+
+@pytest.mark.parametrize(("offset", "radius_px"), [(0, 2), (0, 11), (900_000, 11)])
+def test_the_squares_that_bound_the_spread_change_no_pixel(offset, radius_px):
+    plane = noise((90, 100)) // 100 + np.uint32(offset)
+    plane[::29, ::31] += 3000  # Each lies in some discs' outer square alone.
+    levels = blur(plane, SCALE, 1).astype(np.int64)
+    y, x = np.ogrid[-radius_px : radius_px + 1, -radius_px : radius_px + 1]
+    disc = y**2 + x**2 <= radius_px**2 + 1
+    around = sliding_window_view(np.pad(levels, radius_px, "edge"), disc.shape)[..., disc]
+    expected = levels - around.mean(axis=-1) > 0.2 * around.std(axis=-1)
+    found = foreground(plane, scale=SCALE, sigma_px=1, radius_px=radius_px)
+    np.testing.assert_array_equal(found, expected)
 
 
 def test_flat_regions_hold_no_foreground_and_tiles_leave_no_trace():
@@ -82,7 +99,7 @@ def test_glow_is_the_plain_rays_on_any_tiles(glow_px):
     ids = InMemory(ndi.label(mask, reference.EIGHT)[0])
     for tiles in (Tiles(37), Tiles(500)):
         found = Dilation(2, glow_px, False).removed(tiles, ids, [channel], InMemory(plane[None]))
-        np.testing.assert_array_equal(tiles.load(found)[0], expected)
+        np.testing.assert_array_equal(tiles.load(found), expected)
 
 
 def test_by_default_a_cell_in_one_channel_stops_the_rays_of_all():
@@ -92,4 +109,45 @@ def test_by_default_a_cell_in_one_channel_stops_the_rays_of_all():
     flat = InMemory(np.zeros((2, 60, 60)))
     for spares in (True, False):
         found = Dilation(2, 30, spares).removed(Tiles(), InMemory(body), channels, flat)
-        assert Tiles().load(found)[:, cell > 0].any(axis=1).tolist() == [not spares, False]
+        assert np.bitwise_or.reduce(Tiles().load(found)[cell > 0]) == (0b00 if spares else 0b01)
+
+
+@pytest.mark.parametrize("count", [3, 9])
+def test_channels_that_share_their_rays_each_get_the_plain_rays_glow(count):
+    mask, rng = np.zeros((50, 60), bool), np.random.default_rng(0)
+    mask[20:26, 8:16] = True
+    glow = 3000 * ndi.gaussian_filter(mask * 1.0, 6)
+    planes = tuple(blur(glow + rng.uniform(0, 200, mask.shape), SCALE, 2) for _ in range(count))
+    terrain, marks = np.uint8(rays.BODY) * mask, np.zeros(mask.shape, rays.bits_for(count))
+    terrain[*rays.seeds(mask).T] = rays.SEED
+    rays.mark_glow(marks, terrain, planes, np.zeros_like(planes[0]), 12)
+    for bit, plane in enumerate(planes):
+        expected = reference.with_glow(mask, mask.astype(int), plane, 12)
+        np.testing.assert_array_equal(marks >> bit & 1, expected)
+
+
+@pytest.mark.parametrize("chunk_px", [23, 500])
+def test_correlations_are_numpys_before_and_after_smoothing(chunk_px):
+    labels, count = ndi.label(ndi.binary_dilation(bodies()), reference.EIGHT)
+    pixels = noise((2, *labels.shape)).cumsum(axis=0, dtype=np.uint16)
+    channels = [Channel(at, name, SCALE, InMemory(labels), count) for at, name in enumerate("ab")]
+    table = measure_candidates(Tiles(chunk_px), InMemory(labels), channels, InMemory(pixels))
+    smooth = ndi.gaussian_filter(pixels.astype(float), (0, 1, 1), mode="nearest")
+    for column, planes in (("correlation", pixels), ("smooth_correlation", smooth)):
+        expected = [np.corrcoef(planes[:, labels == each + 1])[0, 1] for each in range(count)]
+        np.testing.assert_allclose(table[column], expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("count", [2, 3, 400])
+def test_wards_tree_is_scipys(count):
+    points = np.random.default_rng(count).normal(size=(count, 5))
+    np.testing.assert_allclose(ward(points), hierarchy.ward(points))
+
+
+def test_wards_tree_joins_copies_first_and_refuses_nan():
+    points = np.random.default_rng(0).normal(size=(6, 2)).repeat(5, axis=0)
+    tree = ward(points)
+    assert hierarchy.is_valid_linkage(tree)
+    np.testing.assert_allclose(tree[:, 2], hierarchy.ward(points)[:, 2])
+    with pytest.raises(ValueError, match="NaN"):
+        ward(np.full((3, 2), np.nan))

@@ -199,7 +199,7 @@ def _eight(caps: Array, line: int) -> tuple[Any, ...]:
 
 
 @compiled
-def _four_lines(values: Array, ends: tuple[Any, ...], x: np.uint64) -> Any:
+def _four_lines(values: Array, ends: tuple[Any, ...], x: int) -> Any:
     a, b, c, d, e, f, g, h = ends
     first = values[a + x] - values[b + x] + values[c + x] - values[d + x]
     return first + values[e + x] - values[f + x] + values[g + x] - values[h + x]

@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 
 from tqdist.compiling import compiled
-from tqdist.raster import Array, Raster, Window
+from tqdist.raster import Array, Held, Window
 
 
-class Discs(Raster):
+class Discs(Held):
     """Each pixel holds 1 + the row of the nearest disc that covers it. Every disc keeps a pixel."""
 
     def __init__(
@@ -24,10 +24,6 @@ class Discs(Raster):
         self.ys = self.discs[:, 0].copy()
         self.reach_px = max(radii_px.max(initial=0), abs(anchors - centres).max(initial=0)) + 1
         self.shape, self.dtype = shape, np.dtype(np.uint32)
-
-    def read(self, window: Window) -> Array:
-        """Return the ids in a window."""
-        return self.reader(window)()
 
     def reader(self, window: Window) -> Callable[[], Array]:
         """Send only the discs that reach the window."""

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from tqdist.raster import Array, Raster, Window
+from tqdist.raster import Array, Held, Raster, Window
 from tqdist.tiles import Tiles
 from tqdist.tiles.renumbering import in_raster_order
 
@@ -37,15 +37,12 @@ def _apart(pixels: Array, shape: tuple[int, ...]) -> Array:
     return np.column_stack(np.unravel_index(places, shape))
 
 
-class _Discs(Raster):
+class _Discs(Held):
     """The number from 1 of the nearest centre within a radius."""
 
     def __init__(self, centres: Array, shape: tuple[int, ...], radius_px: float) -> None:
         self.centres, self.tree, self.radius_px = centres, KDTree(centres), radius_px
         self.shape, self.dtype = shape, np.dtype(np.uint32)
-
-    def read(self, window: Window) -> Array:
-        return self.reader(window)()
 
     def reader(self, window: Window) -> Callable[[], Array]:
         middle = (window.y0 + window.y1) / 2, (window.x0 + window.x1) / 2

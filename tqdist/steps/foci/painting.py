@@ -6,21 +6,17 @@ from functools import partial
 import numpy as np
 
 from tqdist.compiling import compiled
-from tqdist.raster import Array, Enlarged, Raster, Window
+from tqdist.raster import Array, Enlarged, Held, Window
 from tqdist.steps.foci.rings import SECTORS
 
 
-class Painted(Raster):
+class Painted(Held):
     """Star-shaped outlines on tissue, filled with their ids. A shared pixel goes to the nearer."""
 
     def __init__(self, points: Array, radii_px: Array, ids: Array, tissue: Enlarged) -> None:
         self.points, self.radii_px, self.ids = points, radii_px.clip(min=1), ids
         self.tissue, self.shape, self.dtype = tissue, tissue.shape, np.dtype(np.uint32)
         self.reaches_px = self.radii_px.max(axis=1, keepdims=True)
-
-    def read(self, window: Window) -> Array:
-        """Paint a window."""
-        return self.reader(window)()
 
     def reader(self, window: Window) -> Callable[[], Array]:
         """Send only the foci that reach the window."""

@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from tqdist.raster import Array, Raster, Window
+from tqdist.raster import Array, Held, Window
 
 
-class Grid(Raster):
+class Grid(Held):
     """Squares counted from the image's corner. A pixel belongs to the one that holds its centre."""
 
     def __init__(
@@ -42,10 +42,6 @@ class Grid(Raster):
             first, stop = np.ceil(np.array([index, index + 1]) * side_px - 0.5).clip(0, end)
             places[name] = (first + stop - 1) / 2
         return pd.DataFrame({**places, "row": rows, "column": columns})
-
-    def read(self, window: Window) -> Array:
-        """Return the id of each pixel's square."""
-        return self.reader(window)()
 
     def reader(self, window: Window) -> Callable[[], Array]:
         """Send only the ids under the window."""

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 import shapely
 
-from tqdist.raster import Array, Enlarged, Raster, Window
+from tqdist.raster import Array, Enlarged, Held, Window
 
 
 def runs_of(outline: shapely.Geometry, shape: tuple[int, int]) -> Array:
@@ -51,7 +51,7 @@ def running_count(mask: Enlarged) -> Array:
     return np.pad(mask.coarse != 0, ((0, 0), (1, 1))).cumsum(axis=1)
 
 
-class Runs(Raster):
+class Runs(Held):
     """A (y, x) raster that keeps each of `values` from one of `starts` until the next."""
 
     def __init__(self, starts: Array, values: Array, shape: tuple[int, int]) -> None:
@@ -63,10 +63,6 @@ class Runs(Raster):
         """Return the values of some pixels."""
         runs = self.starts.searchsorted(rows * self.shape[1] + columns, "right") - 1
         return np.asarray(self.values[runs])
-
-    def read(self, window: Window) -> Array:
-        """Return the window's pixels."""
-        return self.reader(window)()
 
     def reader(self, window: Window) -> Callable[[], Array]:
         """Send only the runs under the window."""
