@@ -17,4 +17,10 @@ def reuse_freed_tiles() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_ARENA_MAX, max(2, len(os.sched_getaffinity(0))))
         mallopt(_MMAP_THRESHOLD, 32 * 2**20)
-        mallopt(_TRIM_THRESHOLD, 512 * 2**20)
+        mallopt(_TRIM_THRESHOLD, 128 * 2**20)
+
+
+def give_back_freed_tiles() -> None:
+    """Return to the system the memory that is held for reuse."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

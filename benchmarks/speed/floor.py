@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 import tifffile
 
-from tqdist.store.shards import compressor
+from tqdist.store.shards import Compressor
 
 LEVELS = 5
 CHUNK_PX = 512
@@ -27,8 +27,7 @@ def tiles(path: str) -> Iterator[np.ndarray]:
 
 def convert(path: str) -> None:
     """Decode, halve and compress, writing nothing. Tiles are compressed in chunks' worth."""
-    with tifffile.TiffFile(path) as tiff:
-        zstd, waiting = compressor(tiff.series[0].dtype, 1), [[] for _ in range(LEVELS)]
+    compress, waiting = Compressor(1), [[] for _ in range(LEVELS)]
     for tile in tiles(path):
         for plane in cv2.split(tile):
             for level, planes in enumerate(waiting):
@@ -36,7 +35,7 @@ def convert(path: str) -> None:
                     plane = cv2.resize(plane, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
                 planes.append(plane)
                 if len(planes) * plane.size >= CHUNK_PX**2:
-                    zstd.compress(np.concatenate(planes))
+                    compress(np.concatenate(planes))
                     planes.clear()
 
 

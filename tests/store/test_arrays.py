@@ -6,12 +6,14 @@ import tensorstore as ts
 import zarr
 from hypothesis import given
 from hypothesis import strategies as st
+from imagecodecs import zstd_encode
 
 from tqdist.errors import StoreError
 from tqdist.location import Location
 from tqdist.raster import Window
 from tqdist.store import arrays
 from tqdist.store.arrays import StoredArray
+from tqdist.store.shards import Compressor
 
 TYPES = ["bool", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "f2", "f4", "f8"]
 
@@ -127,3 +129,10 @@ def test_attributes_that_another_tool_adds_do_no_harm(tmp_path):
     array = stored(tmp_path, np.zeros((3, 20, 20), "f4"), shard_c=3)
     zarr.open_array(tmp_path, mode="r+").attrs["note"] = "checked"
     assert StoredArray.open(array.location) == array
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2", "u4", "f4", "f8"])
+@pytest.mark.parametrize("mean", [3, 30, 150])
+def test_chunks_are_hardly_larger_than_at_zstds_own_level_1(dtype, mean):
+    chunk = np.random.default_rng(0).poisson(mean, (512, 512)).astype(dtype)
+    assert len(Compressor(1)(chunk)) < 1.03 * len(zstd_encode(chunk, level=1))

@@ -15,7 +15,6 @@ import dask.threaded
 from dask.system import CPU_COUNT
 from threadpoolctl import threadpool_limits
 
-from tqdist.allocator import reuse_freed_tiles
 from tqdist.errors import CancelledError, RequestError, StoppedError
 from tqdist.runner.request import Options
 from tqdist.tiles import Tiles
@@ -166,15 +165,7 @@ def _await_threads(client: "Client", stopped: Event) -> int:
 
 
 def _tune_workers(client: "Client") -> None:
-    from distributed import WorkerPlugin
-
-    class Tuning(WorkerPlugin):
-        idempotent = True
-
-        def setup(self, worker: Any) -> None:
-            cv2.setNumThreads(0)
-            threadpool_limits(1)
-            reuse_freed_tiles()
+    from tqdist.runner.tuning import Tuning
 
     with suppress(Exception):  # It is only for speed, and the client may have closed meanwhile.
         client.register_plugin(Tuning(), "tqdist-tuning")

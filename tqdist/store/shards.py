@@ -6,7 +6,7 @@ chunk stays in the CPU's cache from its file to its place.
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,8 @@ _BYTES = {"name": "bytes", "configuration": {"endian": "little"}}
 _ABSENT = 2**64 - 1
 _SEALED_CRC = 0x48674BC7
 """The checksum of any bytes that end in their own."""
+_ALIKE_IN_NOISE = 0.025
+"""Where fewer 16-bit neighbours are equal, a small table finds nearly all the repeats."""
 _LONGEST_FLAT_BYTES = 256
 """A chunk of one value shrinks to less than this."""
 
@@ -38,15 +40,25 @@ def codec(chunk_shape: Sequence[int], zstd_level: int) -> dict[str, Any]:
     return {"name": "sharding_indexed", "configuration": configuration}
 
 
-def compressor(dtype: np.dtype[Any], zstd_level: int) -> ZstdCompressor:
-    """Return zstd as it is set for pixels. It serves one thread at a time."""
-    # Noise leaves few repeats to find, and fewer still in wide pixels. So short ones are passed
-    # over, and the table that finds them is kept small.
-    hash_log = 14 if dtype.itemsize == 1 else 10
-    parameters = ZstdCompressionParameters(
-        compression_level=zstd_level, min_match=7, hash_log=hash_log, write_checksum=True
-    )
-    return ZstdCompressor(compression_params=parameters)
+class Compressor:
+    """zstd, looking for repeats only as hard as a chunk repays. It serves one thread at a time."""
+
+    def __init__(self, zstd_level: int) -> None:
+        # Shorter repeats, which zstd would seek in a chunk of bytes, save next to nothing.
+        settings = partial(ZstdCompressionParameters, compression_level=zstd_level, min_match=7)
+        self._usual, self._hasty = (
+            ZstdCompressor(compression_params=settings(hash_log=each, write_checksum=True))
+            for each in (14, 10)
+        )
+
+    def __call__(self, chunk: Array) -> bytes:
+        """Return a chunk's frame."""
+        bits = chunk.view(f"u{chunk.itemsize}").ravel()
+        alike = bits[1::97] == bits[:-1:97]  # A sample of the pairs of neighbours.
+        if alike.all() and bits.min() == bits.max():
+            return _flat(bits[:1].tobytes(), bits.size)
+        is_noise = chunk.itemsize == 2 and np.count_nonzero(alike) < _ALIKE_IN_NOISE * len(alike)
+        return (self._hasty if is_noise else self._usual).compress(bits.data)
 
 
 @dataclass(frozen=True)
@@ -64,12 +76,12 @@ class Sharding:
         """Yield a shard's bytes, given each chunk's slot and its pixels, which may be cut short."""
         index, offset = np.full((self.slots, 2), _ABSENT, "<u8"), 0
         whole = np.empty(self.chunk_shape, self.dtype.newbyteorder("<"))
-        zstd = compressor(self.dtype, self.zstd_level)
+        compress = Compressor(self.zstd_level)
         for slot, pixels in chunks:
             if pixels.shape != whole.shape:
                 whole[:] = 0
             np.copyto(whole[: pixels.shape[0], : pixels.shape[1]], pixels, "safe")
-            yield (frame := _compress(whole, zstd))
+            yield (frame := compress(whole))
             index[slot], offset = (offset, len(frame)), offset + len(frame)
         yield sealed(index.tobytes())
 
@@ -94,14 +106,6 @@ def unsealed(data: bytes) -> memoryview:
     if crc32c(data) != _SEALED_CRC:
         raise ValueError("a checksum does not match")
     return memoryview(data)[:-4]
-
-
-def _compress(chunk: Array, zstd: ZstdCompressor) -> bytes:
-    bits = chunk.view(f"u{chunk.itemsize}").ravel()
-    # The first test spares a pass over nearly every chunk that has something in it.
-    if not (bits[::97] != bits[0]).any() and bits.min() == bits.max():
-        return _flat(bits[:1].tobytes(), bits.size)
-    return zstd.compress(bits.data)
 
 
 @lru_cache(maxsize=1024)

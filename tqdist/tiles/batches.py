@@ -48,16 +48,17 @@ def parcels(work: Pass, threads: int) -> list[list[Window]] | None:
 
 def _windows(work: Pass, most_tiles: int, threads: int) -> Iterator[Window]:
     reached, finest_px = list(_reached(work)), min(each.chunk_px for each in _passes(work))
-    side_px = work.chunk_px * max(factor for _, factor in reached)
-    if has_halo(work):
-        most_tiles = min(most_tiles, threads * HALO_TILES_PER_THREAD)
-    tiles = wanted = max(1, most_tiles * finest_px**2 // side_px**2)
+    side_px = work.chunk_px * max(factor for _, factor in reached)  # A tile's, at full resolution.
     # A strip is decoded whole, so a batch is never narrower than one.
-    least = ceil(max(raster.grain[1] / factor for raster, factor in reached) / work.chunk_px)
+    strip = ceil(max(raster.grain[1] / factor for raster, factor in reached) / work.chunk_px)
     if has_halo(work):
-        wanted = max(1, min(isqrt(tiles), max(HALO_ROW_PX, threads * finest_px) // side_px))
-        tiles = tiles if least <= wanted else wanted**2
-    columns = min(max(wanted, least), ceil(work.bounds.x1 / work.chunk_px))
+        tiles = min(most_tiles, threads * HALO_TILES_PER_THREAD) * finest_px**2 // side_px**2
+        columns = min(isqrt(tiles), max(HALO_ROW_PX, threads * finest_px) // side_px)
+        if strip > columns:  # Such wide rows are too large to wait for one another.
+            tiles = columns**2
+    else:
+        tiles = columns = most_tiles * finest_px**2 // side_px**2
+    columns = min(max(columns, strip), ceil(work.bounds.x1 / work.chunk_px))
     return work.bounds.split(max(1, tiles // columns) * work.chunk_px, columns * work.chunk_px)
 
 

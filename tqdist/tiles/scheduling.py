@@ -19,6 +19,7 @@ def compute_here(
     """
     after_task = report and partial(_after_task, report)
     hooks = [(None, _sort_by_rows if by_rows else None, None, after_task, None)]
+    # Optimising would fuse the reads under new names, which `_sort_by_rows` groups them by.
     computed: Array = array.compute(
         scheduler=scheduler, callbacks=hooks, optimize_graph=not by_rows
     )
@@ -26,7 +27,10 @@ def compute_here(
 
 
 def _sort_by_rows(graph: Any, state: dict[str, Any]) -> None:
-    """Sort the first tasks, which are the reads. Each array may have rows of its own height."""
+    """Sort the first tasks, which are the reads. Dask takes them from the last to the first.
+
+    Their keys are (array, 0, row, column), and each array may have rows of its own height.
+    """
     rows = {name: row + 1 for name, _, row, _ in sorted(state["ready"])}
     state["ready"].sort(key=lambda key: ((key[2] + 1) / rows[key[0]], key[3]))
 

@@ -64,7 +64,7 @@ class Dilation:
             rays.mark_glow(marks, terrain[0], blurred, _mean(blurred, scales), self.glow_px)
             return marks
         for ground, own in zip(terrain[::-1], blurred[::-1], strict=True):
-            marks <<= 1
+            marks <<= 1  # Each is marked in the lowest bit, so the first channel comes last.
             rays.mark_glow(marks, ground, (own,), own, self.glow_px)
         return marks
 
@@ -130,5 +130,5 @@ def _weighted_mean(planes: tuple[Array, ...], weights: Array, total_weight: np.f
 def _clean(indices: Sequence[int], pixels: Array, removed: Array) -> Array:
     clean = pixels.copy()
     for bit, index in enumerate(indices):
-        np.copyto(clean[index], pixels.dtype.type(0), where=removed & 1 << bit != 0)
+        np.copyto(clean[index], pixels.dtype.type(0), where=(removed & (1 << bit)) != 0)
     return clean

@@ -19,7 +19,7 @@ _STRIP_PX = 1100  # So that a strip's tables stay in the CPU's cache.
 _ALONG, _DOWN = 0, 1
 _INNER, _OUTER, _DISC = 0, 1, 2
 _BELOW, _ABOVE, _UNSURE = 0, 1, 2
-_ROUNDING = 1e-12
+_ROUNDING = 1e-12  # Far more than float64 can lose of a bound, as a share of its largest term.
 
 
 class _Disc(NamedTuple):
@@ -59,28 +59,28 @@ def foreground(plane: Array, *, scale: Scale, sigma_px: float, radius_px: int) -
 
 @compiled
 def _threshold(
-    levels: Array, left: int, disc: _Disc, table: Array, squares: Array, above: Array
+    levels: Array, left: int, disc: _Disc, table: Array, power_table: Array, above: Array
 ) -> None:
-    """Threshold a strip, by running sums of its levels and their squares along rows and columns.
+    """Threshold a strip, by running sums of its levels and their second powers, along both axes.
 
     The tables hold only the rows that one disc spans. They may overflow: their differences are
     still exact.
     """
     height, radius = len(levels), disc.radius
     line, caps = np.empty(table.shape[2] - 1, np.int32), np.empty((len(disc.halves), 8), np.uint64)
-    sums, sums_of_squares = _no_sums(table, radius), _no_sums(squares, radius)
+    sums, powers = _no_sums(table, radius), _no_sums(power_table, radius)
     for y in range(-2 * radius, height):
         _copy_clamped(levels[min(max(y + radius, 0), height - 1)], left - radius, line)
-        _extend(table, squares, line, y + radius)
+        _extend(table, power_table, line, y + radius)
         for which, side in ((_INNER, disc.inner), (_OUTER, radius)):
             _move_square(table, radius, side, y, sums[which])
-            _move_square(squares, radius, side, y, sums_of_squares[which])
+            _move_square(power_table, radius, side, y, powers[which])
         if y >= 0:
             own, verdicts = levels[y, left:], above[y, left:]
             _find_caps(table.shape, disc, y, caps)
             _add_caps(table.ravel(), caps, sums[_INNER], sums[_DISC])
-            _decide_most(own, sums, sums_of_squares, disc, verdicts)
-            _decide_rest(own, sums, sums_of_squares, squares.ravel(), caps, disc.area, verdicts)
+            _decide_most(own, sums, powers, disc, verdicts)
+            _decide_rest(own, sums, powers, power_table.ravel(), caps, disc.area, verdicts)
 
 
 @compiled
@@ -98,17 +98,17 @@ def _copy_clamped(row: Array, first: int, line: Array) -> None:
 
 
 @compiled
-def _extend(table: Array, squares: Array, line: Array, y: int) -> None:
+def _extend(table: Array, power_table: Array, line: Array, y: int) -> None:
     """Add a row: its sums up to each column, and each column's sum down to it."""
     new, last = y % table.shape[1], (y - 1) % table.shape[1]
-    total = total_squares = np.int64(0)
+    total = power = np.int64(0)
     for x in range(len(line)):
         level = np.int64(line[x])
-        total, total_squares = total + level, total_squares + level * level
-        table[_ALONG, new, x + 1], squares[_ALONG, new, x + 1] = total, total_squares
+        total, power = total + level, power + level * level
+        table[_ALONG, new, x + 1], power_table[_ALONG, new, x + 1] = total, power
     for x in range(len(line)):
         table[_DOWN, new, x] = table[_DOWN, last, x] + line[x]
-        squares[_DOWN, new, x] = squares[_DOWN, last, x] + np.int64(line[x]) * line[x]
+        power_table[_DOWN, new, x] = power_table[_DOWN, last, x] + np.int64(line[x]) * line[x]
 
 
 @compiled
@@ -150,17 +150,14 @@ def _add_caps(values: Array, caps: Array, square: Array, whole: Array) -> None:
 
 
 @compiled
-def _decide_most(levels: Array, sums: Array, squares: Array, disc: _Disc, verdicts: Array) -> None:
-    share = 1 / disc.area
-    areas = (2.0 * disc.inner + 1) ** 2, (2.0 * disc.radius + 1) ** 2
+def _decide_most(levels: Array, sums: Array, powers: Array, disc: _Disc, verdicts: Array) -> None:
+    """Decide where either square's deviations from the disc's mean would give the same answer."""
+    share, areas = 1 / disc.area, ((2.0 * disc.inner + 1) ** 2, (2.0 * disc.radius + 1) ** 2)
     for x in range(sums.shape[1]):
-        mean = sums[_DISC, x] * share
-        least = squares[_INNER, x] + mean * (areas[0] * mean - 2.0 * sums[_INNER, x])
-        most = squares[_OUTER, x] + mean * (areas[1] * mean - 2.0 * sums[_OUTER, x])
-        excess, slack = (
-            disc.area * float(levels[x]) - sums[_DISC, x],
-            _ROUNDING * squares[_OUTER, x],
-        )
+        mean, excess = sums[_DISC, x] * share, disc.area * float(levels[x]) - sums[_DISC, x]
+        least = powers[_INNER, x] + mean * (areas[0] * mean - 2.0 * sums[_INNER, x])
+        most = powers[_OUTER, x] + mean * (areas[1] * mean - 2.0 * sums[_OUTER, x])
+        slack = _ROUNDING * powers[_OUTER, x]
         is_sure = _exceeds(excess, disc.area * (most + slack))
         may_be = _exceeds(excess, disc.area * (least - slack))
         verdicts[x] = _ABOVE if is_sure else _UNSURE if may_be else _BELOW
@@ -168,21 +165,15 @@ def _decide_most(levels: Array, sums: Array, squares: Array, disc: _Disc, verdic
 
 @compiled
 def _decide_rest(
-    levels: Array,
-    sums: Array,
-    squares: Array,
-    values: Array,
-    caps: Array,
-    area: int,
-    verdicts: Array,
+    levels: Array, sums: Array, powers: Array, table: Array, caps: Array, area: int, verdicts: Array
 ) -> None:
+    """Decide each unsure pixel, by adding the caps from the flat table of second powers."""
     for x in range(unsigned(sums.shape[1])):
         if verdicts[x] == _UNSURE:
-            total, total_squares = float(sums[_DISC, x]), squares[_INNER, x]
+            total, power = float(sums[_DISC, x]), powers[_INNER, x]
             for line in range(len(caps)):
-                total_squares += _four_lines(values, _eight(caps, line), x)
-            spread = area * float(total_squares) - total**2
-            verdicts[x] = _exceeds(area * float(levels[x]) - total, spread)
+                power += _four_lines(table, _eight(caps, line), x)
+            verdicts[x] = _exceeds(area * float(levels[x]) - total, area * float(power) - total**2)
 
 
 @compiled

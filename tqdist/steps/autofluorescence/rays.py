@@ -128,13 +128,14 @@ def _cast(
     for start in starts:
         stops = _stops(start, marked.shape, offsets, ends, FAN_RADIUS_PX + glow_px)
         for ray in range(len(ends)):
-            last, counted, touched, going = unsigned(start), 0, False, 2 ** len(blurred) - 1
+            last, counted, touched = unsigned(start), 0, False
+            going = 2 ** len(blurred) - 1  # A bit for each plane in which the ray still runs.
             for step in range(ends[ray - 1] if ray else 0, stops[ray]):
                 here = unsigned(start + flat_offsets[unsigned(step)])
                 if terrain[here] < BODY:
                     touched |= terrain[here] == REAL
                     if counted >= FORCED_PX:
-                        going *= not (touched | (shared[here] > shared[last]))
+                        going = 0 if touched | (shared[here] > shared[last]) else going
                         for bit in range(len(blurred)):
                             going &= ~((blurred[bit][here] > blurred[bit][last]) << bit)
                     if (going == 0) | (counted == glow_px):

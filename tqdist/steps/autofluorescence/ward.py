@@ -11,7 +11,10 @@ _compiled = compiled_with(
 
 
 def ward(points: Array) -> Array:
-    """Return what `scipy.cluster.hierarchy.ward` does, for two or more (point, axis) points."""
+    """Return what `scipy.cluster.hierarchy.ward` does, for two or more (point, axis) points.
+
+    Merges that cost exactly the same may be taken in another order.
+    """
     count, tree = len(points), _merges(np.asarray_chkfinite(points, float).T.copy())
     order = np.argsort(tree[:, 2], kind="stable")
     nodes = np.append(np.arange(count), count + np.argsort(order))
